@@ -1,0 +1,1 @@
+"""Data files, model files and output files. Import the module that you need: this one loads nothing."""

@@ -1,0 +1,58 @@
+"""The one error that a bad file causes, and the checks that every reader shares."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from gpusvm.backends.memory import host_memory
+
+FilePath = str | os.PathLike[str]
+
+
+class FileError(ValueError):
+    """A file that cannot be read or written. The message is one line: the file, the cause and the cure."""
+
+    def __init__(self, problem: str, path: FilePath | None = None) -> None:
+        message = problem if path is None else f"{os.fspath(path)}: {problem}"
+        # Messages quote file contents, which must not break the line or drive the terminal.
+        super().__init__("".join(c if c.isprintable() else " " for c in message))
+        self.path = path
+
+
+@contextmanager
+def reading(path: FilePath) -> Iterator[None]:
+    """Turn any failure inside the block into a FileError that names `path`."""
+    try:
+        yield
+    except FileError as error:
+        if error.path is not None:
+            raise
+        raise FileError(str(error), path) from error
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise FileError(f"{error.strerror}; give the path of a readable file", path) from error
+    except MemoryError as error:
+        raise FileError("does not fit in memory; use fewer rows or a larger machine", path) from error
+    except Exception as error:  # zipfile, zlib, lzma, NumPy and Arrow share no narrower base class
+        cause = str(error)[:200].strip() or type(error).__name__
+        raise FileError(f"is damaged or cut short ({cause}); copy or export it again", path) from error
+
+
+def require_memory(n_bytes: float, what: str) -> None:
+    """Refuse an allocation before it is made: the system would kill the process rather than fail it."""
+    available = host_memory()
+    if n_bytes > available:
+        raise FileError(
+            f"{what} needs about {n_bytes / 1e9:.3g} GB of memory and {available / 1e9:.3g} GB is available; "
+            "use less data or a larger machine"
+        )
+
+
+def quoted(value: object) -> str:
+    """A name or value from a file, short enough for a message."""
+    text = str(value)
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = ", ".join(quoted(name) for name in names[:12]) or "none"
+    return shown if len(names) <= 12 else f"{shown} and {len(names) - 12} more"
