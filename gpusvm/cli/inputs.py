@@ -1,0 +1,64 @@
+"""A command's model and data files, with remarks and progress. Import this inside a command."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tqdm import tqdm
+
+from ..backends import gpu_index, open_backend
+from ..files.data import read_chunks
+from ..files.dataset import Dataset
+from ..files.model import read_model, svm_of
+from ..files.options import ReadOptions
+from ..files.schema import Schema
+from .messages import say, shows_progress
+from .results import counted
+
+
+def require_device(device: str | None) -> None:
+    """A GPU that was asked for by name must work, and the user hears so before any file is read."""
+    if device and gpu_index(device) is not None:
+        open_backend(device)
+
+
+def load_model(path: str, device: str | None = None, memory_limit: int | None = None) -> tuple[Any, Schema]:
+    """A fitted estimator or pipeline, set to run as this command's options say, and what it takes as input."""
+    require_device(device)
+    model, schema = read_model(path)
+    svm_of(model).set_params(device=device or "auto", memory_limit=memory_limit)
+    return model, schema or Schema.of_estimator(model)
+
+
+def data_paths(path: str, options: ReadOptions) -> list[Any]:
+    """The files that are read for `path`, which no output may replace."""
+    return [path, options.labels] if options.labels else [path]
+
+
+def report_reading(data: Dataset) -> None:
+    for note in data.notes:
+        say("Note", note)
+    _report_missing(data.dropped_rows, data.filled_rows)
+
+
+def _report_missing(dropped: int, filled: int) -> None:
+    if dropped:
+        say("Note", f"left out {counted(dropped, 'row')} with a missing value")
+    if filled:
+        say("Note", f"filled in the training mean in {counted(filled, 'row')} with a missing value")
+
+
+def stream(path: str, schema: Schema, options: ReadOptions, *, labelled: bool) -> Iterator[Dataset]:
+    """The file in chunks, with a progress line on a terminal."""
+    rows = dropped = filled = 0
+    with tqdm(bar_format="{elapsed}{postfix}", leave=False, disable=not shows_progress()) as line:
+        for chunk in read_chunks(path, schema, options, labelled=labelled):
+            for note in chunk.notes:
+                line.clear()
+                say("Note", note)
+            yield chunk
+            rows += chunk.n_rows
+            dropped += chunk.dropped_rows
+            filled += chunk.filled_rows
+            share = "" if chunk.progress is None else f", {chunk.progress:.0%} of the file"
+            line.set_postfix_str(counted(rows, "row") + share)
+    _report_missing(dropped, filled)

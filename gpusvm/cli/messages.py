@@ -1,0 +1,72 @@
+"""What goes to standard error, and the exit codes."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import NoReturn
+
+import click
+
+
+class Exit(IntEnum):
+    BAD_INPUT = 1  # 2 is click's, for bad usage
+    UNCONVERGED = 3  # the model is saved all the same
+    NO_DEVICE = 4
+    NO_MEMORY = 5
+    INTERRUPTED = 130
+
+
+def printable(text: object) -> str:
+    """One line that cannot drive the terminal, whatever a file has put in it."""
+    return "".join(character if character.isprintable() else " " for character in str(text))
+
+
+def say(kind: str, text: object) -> None:
+    """`kind` is "Note", "Hint", "Warning" or "Error"."""
+    click.echo(f"{kind}: {' '.join(printable(text).split())}", err=True)
+
+
+def stop(code: Exit) -> NoReturn:
+    raise click.exceptions.Exit(int(code))
+
+
+def shows_progress() -> bool:
+    return sys.stderr.isatty()
+
+
+@contextmanager
+def plain_messages() -> Iterator[None]:
+    """Turn each distinct warning into a line, and each failure that a user can cause into a line and a code."""
+    seen: set[str] = set()
+
+    def show_once(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in seen:
+            seen.add(str(message))
+            say("Warning", message)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_once
+        try:
+            yield
+        except KeyboardInterrupt:
+            say("Error", "interrupted")
+            stop(Exit.INTERRUPTED)
+        except BrokenPipeError:  # as with `| head`; click ends quietly
+            raise
+        except MemoryError as error:
+            say("Error", str(error) or "out of memory; use less data or a larger machine")
+            stop(Exit.NO_MEMORY)
+        except (ValueError, OSError, ModuleNotFoundError) as error:
+            say("Error", error)
+            stop(Exit.BAD_INPUT)
+        except (click.exceptions.Exit, click.Abort):  # these are RuntimeErrors too
+            raise
+        except RuntimeError as error:
+            from ..backends import DeviceError
+
+            if not isinstance(error, DeviceError):
+                raise
+            say("Error", error)
+            stop(Exit.NO_DEVICE)

@@ -1,0 +1,111 @@
+"""From a command's options to training data and an unfitted model. Import this inside a command."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import click
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
+
+import gpusvm
+
+from ..files.data import read_training
+from ..files.dataset import Dataset
+from ..files.errors import listed, quoted
+from ..files.labels import as_kind
+from ..files.options import ReadOptions
+from ..files.schema import Schema, label_kind
+from ..matrices import dense_if_cheap
+from .inputs import report_reading
+from .messages import say
+from .model_options import ESTIMATORS
+
+#: The SVM's name in a pipeline, whose parameters are therefore "svm__C" and so on.
+SVM_STEP = "svm"
+
+_KERNELS_USING = {
+    "gamma": ("rbf", "poly", "sigmoid", "laplace"),
+    "degree": ("poly",),
+    "coef0": ("poly", "sigmoid"),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    estimator: str  # a key of ESTIMATORS
+    scale: str | None
+    parameters: dict[str, Any]  # those that the user gave
+
+    def __post_init__(self) -> None:
+        known, kernel = self._class().get_params(), self.parameters.get("kernel", "rbf")
+        for name in self.parameters:
+            flag = "-C" if name == "C" else f"--{name.replace('_', '-')}"
+            if name not in known and name != "random_state":
+                raise click.UsageError(f"{flag} does not apply to --estimator {self.estimator}.")
+            if kernel not in _KERNELS_USING.get(name, [kernel]):
+                say("Warning", f"{flag} has no effect with --kernel {kernel}")
+        if self.scale and kernel == "precomputed":
+            raise click.UsageError("--scale does not apply to --kernel precomputed.")
+
+    @property
+    def _class(self) -> Any:
+        return getattr(gpusvm, ESTIMATORS[self.estimator])
+
+    def read(self, path: str, options: ReadOptions) -> tuple[Dataset, Schema]:
+        """The training file in the form that this model needs. Remarks on it go to standard error."""
+        precomputed = self.parameters.get("kernel") == "precomputed"
+        options = replace(options, regression=self.estimator.endswith("svr"), dense=precomputed)
+        data, schema = read_training(path, options)
+        report_reading(data)
+        if self.scale and data.sparse:
+            data = replace(data, X=dense_if_cheap(data.X))
+            schema = replace(schema, sparse=data.sparse)
+            if data.sparse:
+                say("Note", "the data stays sparse, so --scale divides each feature and does not shift it")
+        if self.estimator.endswith("svc") and data.y is not None and data.y.dtype.kind == "f":
+            if len(fractions := data.y[data.y != np.rint(data.y)]):
+                raise ValueError(
+                    f"{path}: the target has values such as {fractions[0]:g}, which are not classes; "
+                    "use --estimator svr, another --target, or --categorical for the target"
+                )
+        return data, schema
+
+    def build(self, data: Dataset) -> Any:
+        """The estimator, or a Pipeline that ends in it where `data`, from `read`, is filled or scaled."""
+        svm = self._class()
+        svm.set_params(**{name: value for name, value in self.parameters.items() if hasattr(svm, name)})
+        if "class_weight" in self.parameters:
+            svm.set_params(class_weight=_class_weights(self.parameters["class_weight"], data.y))
+        steps = []
+        if data.filled_rows:
+            from sklearn.impute import SimpleImputer
+
+            steps.append(("fill", SimpleImputer(keep_empty_features=True)))
+        if self.scale == "standard":
+            steps.append(("scale", StandardScaler(with_mean=not data.sparse)))
+        if self.scale == "minmax":
+            steps.append(("scale", MaxAbsScaler() if data.sparse else MinMaxScaler()))
+        return Pipeline([*steps, (SVM_STEP, svm)]) if steps else svm
+
+
+def svm_keywords(model: Any, **keywords: Any) -> dict[str, Any]:
+    """Keywords for `model.fit` or `model.set_params` that reach the SVM, in a pipeline or not."""
+    prefix = f"{SVM_STEP}__" if isinstance(model, Pipeline) else ""
+    return {prefix + name: value for name, value in keywords.items()}
+
+
+def _class_weights(given: tuple[Any, ...], y: Any) -> str | dict[Any, float]:
+    if "balanced" in given:
+        if len(given) > 1:
+            raise click.UsageError("--class-weight takes either balanced or LABEL=WEIGHT, not both.")
+        return "balanced"
+    classes, weights = np.unique(y).tolist(), {}
+    for text, weight in given:
+        try:
+            weights[classes[classes.index(as_kind(np.array([text]), label_kind(y)).item())]] = weight
+        except ValueError:
+            raise ValueError(
+                f"--class-weight names {quoted(text)}, but the classes are {listed(classes)}"
+            ) from None
+    return weights
