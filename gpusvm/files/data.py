@@ -71,9 +71,9 @@ def read_training(path: FilePath, options: ReadOptions = _DEFAULTS) -> tuple[Dat
             sums = column_sums(data.X) if data.dropped_rows else sums
             schema = replace(schema, fill_values=column_means(data.X, sums))
 
-        assert data.y is not None
-        y = as_kind(data.y, "number" if options.regression else None)
-        schema = replace(schema, label_kind=label_kind(y), sparse=data.sparse, missing=policy)
+        y = None if data.y is None else as_kind(data.y, "number" if options.regression else None)
+        kind = None if y is None else label_kind(y)
+        schema = replace(schema, label_kind=kind, sparse=data.sparse, missing=policy)
         return replace(data, y=y, notes=source.take_notes(), progress=1.0), schema
 
 
@@ -120,7 +120,7 @@ def _in_trained_shape(blocks: Iterator[Dataset], schema: Schema) -> Iterator[Dat
     """Check the width, and expand sparse rows for a model trained on dense ones: its scaler may need that."""
     step = rows_per_chunk(schema.n_features)
     for block in blocks:
-        if block.X.shape[1] != schema.n_features:
+        if block.X.shape[1] != schema.n_features and not schema.any_width:
             raise FileError(
                 f"has {block.X.shape[1]} features and the model takes {schema.n_features}; "
                 "give a file laid out like the training data"

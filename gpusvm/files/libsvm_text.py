@@ -19,7 +19,7 @@ _UNUSABLE = (ValueError, OverflowError)
 
 
 def read_whole(source: Source) -> tuple[Dataset, Schema]:
-    blocks = list(_blocks(source, labelled=True, all_held=True))
+    blocks = list(_blocks(source, labelled=not source.options.unlabelled, all_held=True))
     if not any(X.nnz for X, _ in blocks):
         raise FileError("has no index:value pairs; give a file with features, or check --format")
     base = source.options.index_base
@@ -43,7 +43,10 @@ def read_chunks(source: Source, schema: Schema, *, labelled: bool) -> Iterator[D
                 )
         elif known_base is None and base == 1 and _uses_index_zero(X):
             raise FileError("uses index 0, though its first rows do not; give --index-base 0")
-        X = _aligned(source, X, base, schema.n_features)
+        if schema.any_width:
+            X = _all_kept(X, base, schema.n_features)
+        else:
+            X = _aligned(source, X, base, schema.n_features)
         yield Dataset(X, whole_as_integers(y) if labelled else None, progress=source.progress)
 
 
@@ -62,16 +65,30 @@ def _aligned(source: Source, X: Matrix, base: int, width: int) -> Matrix:
     return sparse.csr_array((X.data, indices, X.indptr.astype(np.int32)), shape=(X.shape[0], width))
 
 
+def _all_kept(X: Matrix, base: int, width: int) -> Matrix:
+    """The model's columns, then any later indices, then an index 0 that the model does not have."""
+    X = sparse.csr_array(X)
+    X.resize(X.shape[0], max(X.shape[1], base + width))
+    if base == 0:
+        return X
+    return sparse.hstack([X[:, 1:], X[:, :1]], format="csr") if _uses_index_zero(X) else X[:, 1:]
+
+
 def _blocks(source: Source, *, labelled: bool, all_held: bool) -> Iterator[tuple[Matrix, np.ndarray]]:
     first_line = 1
     for text in source.text_blocks(all_held=all_held):
-        try:
-            X, y = _parse(text, labelled)
-        except _UNUSABLE:
-            raise _line_error(text.split("\n"), first_line, labelled) from None
+        X, y = parse_lines(text, first_line, labelled)
         first_line += text.count("\n")
         if len(y):
             yield X, y
+
+
+def parse_lines(text: str, first_line: int, labelled: bool = True) -> tuple[Matrix, np.ndarray]:
+    """`_parse`, with a FileError that names the first bad line."""
+    try:
+        return _parse(text, labelled)
+    except _UNUSABLE:
+        raise _line_error(text.split("\n"), first_line, labelled) from None
 
 
 def _parse(text: str, labelled: bool) -> tuple[Matrix, np.ndarray]:

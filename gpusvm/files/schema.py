@@ -40,6 +40,7 @@ class Schema:
     label_kind: LabelKind | None = None
     index_base: int | None = None  # the LIBSVM index of the first feature
     sparse: bool = False
+    any_width: bool = False  # LIBSVM's models: features that no support vector has still count in distances
     missing: Missing = "error"
     fill_values: tuple[float, ...] = ()  # each feature's training mean; empty for sparse data
 
@@ -126,6 +127,7 @@ _FIELD_CHECKS = {
     "label_kind": lambda value: value is None or value in get_args(LabelKind),
     "index_base": lambda value: value is None or (type(value) is int and value in (0, 1)),
     "sparse": lambda value: type(value) is bool,
+    "any_width": lambda value: type(value) is bool,
     "missing": lambda value: value in get_args(Missing),
     "fill_values": lambda value: (
         type(value) is list and all(type(v) is float and math.isfinite(v) for v in value)
