@@ -7,12 +7,14 @@ from tqdm import tqdm
 
 from ..backends import gpu_index, open_backend
 from ..files.data import read_chunks
-from ..files.dataset import Dataset
+from ..files.dataset import Dataset, rows_per_chunk
 from ..files.model import read_model, svm_of
 from ..files.options import ReadOptions
 from ..files.schema import Schema
 from .messages import say, shows_progress
 from .results import counted
+
+_PROGRESS_ROWS = 1 << 16
 
 
 def require_device(device: str | None) -> None:
@@ -22,7 +24,7 @@ def require_device(device: str | None) -> None:
 
 
 def load_model(path: str, device: str | None = None, memory_limit: int | None = None) -> tuple[Any, Schema]:
-    """A fitted estimator or pipeline, set to run as this command's options say, and what it takes as input."""
+    """A fitted model, set to run as the options say and not as it was saved, and its input."""
     require_device(device)
     model, schema = read_model(path)
     svm_of(model).set_params(device=device or "auto", memory_limit=memory_limit)
@@ -47,18 +49,24 @@ def _report_missing(dropped: int, filled: int) -> None:
         say("Note", f"filled in the training mean in {counted(filled, 'row')} with a missing value")
 
 
-def stream(path: str, schema: Schema, options: ReadOptions, *, labelled: bool) -> Iterator[Dataset]:
-    """The file in chunks, with a progress line on a terminal."""
+def stream(
+    path: str, schema: Schema, options: ReadOptions, *, labelled: bool, outputs: int = 1
+) -> Iterator[Dataset]:
+    """The file in chunks, with progress on a terminal. A chunk leaves room for `outputs` values a row."""
+    step = min(rows_per_chunk(16 * outputs), _PROGRESS_ROWS)
     rows = dropped = filled = 0
+    share = ""
     with tqdm(bar_format="{elapsed}{postfix}", leave=False, disable=not shows_progress()) as line:
         for chunk in read_chunks(path, schema, options, labelled=labelled):
             for note in chunk.notes:
                 line.clear()
                 say("Note", note)
-            yield chunk
-            rows += chunk.n_rows
+            for first in range(0, chunk.n_rows, step):
+                part = chunk.take(slice(first, first + step))
+                yield part
+                rows += part.n_rows
+                line.set_postfix_str(counted(rows, "row") + share)
             dropped += chunk.dropped_rows
             filled += chunk.filled_rows
             share = "" if chunk.progress is None else f", {chunk.progress:.0%} of the file"
-            line.set_postfix_str(counted(rows, "row") + share)
     _report_missing(dropped, filled)

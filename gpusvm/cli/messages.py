@@ -38,7 +38,7 @@ def shows_progress() -> bool:
 
 @contextmanager
 def plain_messages() -> Iterator[None]:
-    """Turn each distinct warning into a line, and each failure that a user can cause into a line and a code."""
+    """A line for each distinct warning; a line and an exit code for each failure that a user can cause."""
     seen: set[str] = set()
 
     def show_once(message: Warning | str, *_: object, **__: object) -> None:
@@ -48,6 +48,7 @@ def plain_messages() -> Iterator[None]:
 
     with warnings.catch_warnings():
         warnings.showwarning = show_once
+        warnings.filterwarnings("ignore", "X does not have valid feature names")  # the readers match them
         try:
             yield
         except KeyboardInterrupt:

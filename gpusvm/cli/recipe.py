@@ -17,18 +17,13 @@ from ..files.labels import as_kind
 from ..files.options import ReadOptions
 from ..files.schema import Schema, label_kind
 from ..matrices import dense_if_cheap
+from .description import KERNELS_USING
 from .inputs import report_reading
 from .messages import say
 from .model_options import ESTIMATORS
 
 #: The SVM's name in a pipeline, whose parameters are therefore "svm__C" and so on.
 SVM_STEP = "svm"
-
-_KERNELS_USING = {
-    "gamma": ("rbf", "poly", "sigmoid", "laplace"),
-    "degree": ("poly",),
-    "coef0": ("poly", "sigmoid"),
-}
 
 
 @dataclass(frozen=True)
@@ -43,7 +38,7 @@ class Recipe:
             flag = "-C" if name == "C" else f"--{name.replace('_', '-')}"
             if name not in known and name != "random_state":
                 raise click.UsageError(f"{flag} does not apply to --estimator {self.estimator}.")
-            if kernel not in _KERNELS_USING.get(name, [kernel]):
+            if kernel not in KERNELS_USING.get(name, [kernel]):
                 say("Warning", f"{flag} has no effect with --kernel {kernel}")
         if self.scale and kernel == "precomputed":
             raise click.UsageError("--scale does not apply to --kernel precomputed.")
@@ -54,8 +49,12 @@ class Recipe:
 
     def read(self, path: str, options: ReadOptions) -> tuple[Dataset, Schema]:
         """The training file in the form that this model needs. Remarks on it go to standard error."""
-        precomputed = self.parameters.get("kernel") == "precomputed"
-        options = replace(options, regression=self.estimator.endswith("svr"), dense=precomputed)
+        options = replace(
+            options,
+            regression=self.estimator.endswith("svr"),
+            unlabelled=self.estimator == "one-class",
+            dense=self.parameters.get("kernel") == "precomputed",
+        )
         data, schema = read_training(path, options)
         report_reading(data)
         if self.scale and data.sparse:
@@ -63,12 +62,8 @@ class Recipe:
             schema = replace(schema, sparse=data.sparse)
             if data.sparse:
                 say("Note", "the data stays sparse, so --scale divides each feature and does not shift it")
-        if self.estimator.endswith("svc") and data.y is not None and data.y.dtype.kind == "f":
-            if len(fractions := data.y[data.y != np.rint(data.y)]):
-                raise ValueError(
-                    f"{path}: the target has values such as {fractions[0]:g}, which are not classes; "
-                    "use --estimator svr, another --target, or --categorical for the target"
-                )
+        if self.estimator.endswith("svc"):
+            _require_classes(data.y, path)
         return data, schema
 
     def build(self, data: Dataset) -> Any:
@@ -93,6 +88,20 @@ def svm_keywords(model: Any, **keywords: Any) -> dict[str, Any]:
     """Keywords for `model.fit` or `model.set_params` that reach the SVM, in a pipeline or not."""
     prefix = f"{SVM_STEP}__" if isinstance(model, Pipeline) else ""
     return {prefix + name: value for name, value in keywords.items()}
+
+
+def _require_classes(y: Any, path: str) -> None:
+    """The estimators check this too, but their cures are in Python's words."""
+    if y.dtype.kind == "f" and len(fractions := y[y != np.rint(y)]):
+        raise ValueError(
+            f"{path}: the target has values such as {fractions[0]:g}, which are not classes; "
+            "use --estimator svr, another --target, or --categorical for the target"
+        )
+    if (y == y[0]).all():
+        raise ValueError(
+            f"{path}: the target has only one class, {quoted(y[0])}; "
+            "add rows of another, check --target, or use --estimator one-class"
+        )
 
 
 def _class_weights(given: tuple[Any, ...], y: Any) -> str | dict[Any, float]:

@@ -48,7 +48,8 @@ def train(path: str, output: str | None, recipe: "Recipe", reading: "ReadOptions
     started = time.perf_counter()
     svm_of(model).set_params(verbose=shows_progress())
     model.fit(data.X, data.y, **svm_keywords(model, sample_weight=data.sample_weight))
-    result = {"model": output, **describe(model), "seconds": time.perf_counter() - started}
+    result = {"model": output, **describe(model, schema), "seconds": time.perf_counter() - started}
+    svm_of(model).set_params(verbose=False)
     save(model, output, schema)
 
     hint_at_one_class(model, data)

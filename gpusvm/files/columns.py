@@ -72,7 +72,7 @@ class Header:
 
 def training_roles(header: Header, options: ReadOptions) -> Roles:
     roles = stated_roles(header, options)
-    if roles.target is None and roles.features:
+    if roles.target is None and roles.features and not options.unlabelled:
         roles = replace(roles, features=roles.features[:-1], target=roles.features[-1])
     if not roles.features:
         raise FileError("has no feature column beside the target; check --delimiter, --format and --ignore")

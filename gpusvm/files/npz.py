@@ -58,7 +58,7 @@ def _read(source: Source, schema: Schema | None, *, labelled: bool) -> Iterator[
         trained_target = schema.target if schema and f"{schema.target}{suffix}" in keys else None
         y = weights = groups = None
         if labelled:
-            y = vector("--target", options.target, trained_target or "y", required=True)
+            y = vector("--target", options.target, trained_target or "y", required=not options.unlabelled)
             weights = vector("--weight-column", options.weight_column, "sample_weight")
             weights = weights and weights.require_numbers()
             groups = vector("--group-column", options.group_column, "groups")

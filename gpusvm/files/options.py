@@ -37,6 +37,7 @@ class ReadOptions:
     array: str = "X"
     labels: FilePath | None = None
 
-    # These two follow from the model to be trained, and have no option of their own.
+    # These follow from the model to be trained, and have no option of their own.
     regression: bool = False
+    unlabelled: bool = False  # training needs no target, so a column is one only if `target` says so
     dense: bool = False

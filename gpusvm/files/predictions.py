@@ -36,6 +36,7 @@ def prediction_writer(
     path: FilePath,
     *,
     classes: np.ndarray | None = None,
+    prediction_names: Sequence[str] = ("prediction",),
     score_names: Sequence[str] = (),
     id_name: str = "id",
 ) -> Iterator[WriteChunk]:
@@ -55,7 +56,7 @@ def prediction_writer(
             yield _NpyWriter(file, classes)
             return
         stream = stack.enter_context(compressor.open(file, "wb")) if compressor else file
-        yield _TextWriter(stream, _DELIMITERS.get(suffix), [id_name, "prediction", *score_names])
+        yield _TextWriter(stream, _DELIMITERS.get(suffix), [id_name, *prediction_names, *score_names])
 
 
 class _NpyWriter:
@@ -94,9 +95,8 @@ class _TextWriter:
     def __call__(
         self, predictions: np.ndarray, scores: np.ndarray | None = None, ids: np.ndarray | None = None
     ) -> None:
-        columns = [predictions] if ids is None else [ids, predictions]
-        if scores is not None:
-            columns.extend(scores.T if scores.ndim == 2 else [scores])
+        blocks = (block for block in (ids, predictions, scores) if block is not None)
+        columns = [column for block in blocks for column in (block.T if block.ndim == 2 else [block])]
         escape = _as_spreadsheet_text if self._delimiter else _as_one_cell
         rows = zip(*(_cells(column, escape) for column in columns), strict=True)
         text = io.StringIO()

@@ -63,8 +63,7 @@ def read_whole(source: Source) -> tuple[Dataset, Schema]:
         "number" if options.regression else "text" if roles.target in categorical else None
     )
     data = _with_other_columns(Dataset(X), cells, roles, kind)
-    assert data.y is not None and roles.target is not None
-    if label_kind(data.y) == "text":
+    if data.y is not None and roles.target is not None and label_kind(data.y) == "text":
         target = cells[roles.target]
         note_similar_spellings(source, target.name, learn_categories(target))
     return data, schema

@@ -1,0 +1,82 @@
+"""A fitted model in figures, for `train` and `inspect`. Import this inside a command."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from ..files.model import svm_of
+from ..files.schema import Schema
+from .results import counted
+
+_MOST_LISTED = 12
+_NOT_OF_THE_MODEL = ("cache_size", "device", "memory_limit", "verbose")
+
+#: The parameters that only some kernels have.
+KERNELS_USING = {
+    "gamma": ("rbf", "poly", "sigmoid", "laplace"),
+    "degree": ("poly",),
+    "coef0": ("poly", "sigmoid"),
+}
+
+
+def describe(model: Any, schema: Schema | None = None) -> dict[str, Any]:
+    """The keys are those of `--json`."""
+    svm = svm_of(model)
+    parameters = {name: value for name, value in svm.get_params().items() if name not in _NOT_OF_THE_MODEL}
+    classifies = is_classifier(svm)
+    return {
+        "estimator": type(svm).__name__,
+        "parameters": parameters,
+        "gamma": svm.gamma_ if svm.kernel in KERNELS_USING["gamma"] else None,
+        "preprocessing": [type(step).__name__ for _, step in getattr(model, "steps", ())[:-1]],
+        "rows": svm.shape_fit_[0],
+        "features": svm.n_features_in_,
+        "target": schema and schema.target,
+        "classes": svm.classes_ if classifies else None,
+        "problems": len(svm.intercept_),
+        "support_vectors": len(svm.support_),
+        "free_support_vectors": len(svm.free_support_),
+        "bounded_support_vectors": len(svm.bounded_support_),
+        "support_vectors_by_class": svm.n_support_ if classifies and len(svm.n_support_) > 1 else None,
+        "narrowest_margin": svm.margin_.min(),
+        "widest_margin": svm.margin_.max(),
+        "primal_objective": svm.primal_objective_.sum(),
+        "dual_objective": svm.dual_objective_.sum(),
+        "kkt_violation": svm.kkt_violation_,
+        "duality_gap": svm.duality_gap_,
+        "converged": svm.fit_status_ == 0,
+        "ending": svm.ending_,
+        "steps": np.sum(svm.n_iter_),
+        "rounds": max(len(svm.history_) - 1, 0),
+        "device": svm.device_,
+    }
+
+
+def summary_fields(figures: dict[str, Any]) -> dict[str, str | None]:
+    """The main lines for people, from what `describe` gave."""
+    parameters = figures["parameters"] | {"gamma": figures["gamma"]}
+    kernel = parameters["kernel"]
+    shown = ["C", "nu", "epsilon", *(name for name, users in KERNELS_USING.items() if kernel in users)]
+    settings = [f"{name} {parameters[name]:.6g}" for name in shown if name in parameters]
+    classes = figures["classes"]
+    if classes is not None and len(classes) > 2:
+        settings.append(parameters["multiclass"])
+    ending = "converged" if figures["converged"] else f"NOT CONVERGED ({figures['ending']})"
+    gap = "" if np.isnan(figures["duality_gap"]) else f", duality gap {figures['duality_gap']:.3g}"
+    return {
+        "Model": ", ".join([figures["estimator"], f"{kernel} kernel", *settings]),
+        "Preprocessing": ", ".join(figures["preprocessing"]) or None,
+        "Data": f"{counted(figures['rows'], 'row')}, {counted(figures['features'], 'feature')}",
+        "Target": figures["target"] and f"column {figures['target']}",
+        "Classes": None if classes is None else some_of(classes),
+        "Support vectors": f"{figures['support_vectors']:,} ({figures['free_support_vectors']:,} free, "
+        f"{figures['bounded_support_vectors']:,} bounded)",
+        "Fit": f"{ending} after {counted(figures['steps'], 'step')} on {figures['device']}",
+        "Certificate": f"KKT violation {figures['kkt_violation']:.3g} (tol {parameters['tol']:g}){gap}",
+    }
+
+
+def some_of(values: Any) -> str:
+    shown = ", ".join(map(str, values[:_MOST_LISTED]))
+    return shown if len(values) <= _MOST_LISTED else f"{shown} and {len(values) - _MOST_LISTED:,} more"

@@ -1,0 +1,51 @@
+"""A model's predictions together with its scores or probabilities. Import this inside a command."""
+
+from itertools import combinations
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+
+from ..files.model import output_count, svm_input, svm_of
+
+Extra = Literal["score", "probability"] | None
+
+
+def column_names(model: Any, extra: Extra) -> tuple[list[str], list[str]]:
+    """For the two results of `predict_with`. Raises a ValueError if the model has no such `extra`."""
+    svm, count = svm_of(model), output_count(model)
+    names = ["prediction"] if count == 1 else [f"prediction_{place}" for place in range(count)]
+    if extra is None:
+        return names, []
+    if is_regressor(svm):
+        raise ValueError("a regression model has only predictions; leave out --scores and --probabilities")
+    if extra == "probability" and not len(getattr(svm, "probA_", ())):
+        raise ValueError(
+            "the model has no probabilities; train a classifier with --probability, or use --scores"
+        )
+    if extra == "score" and len(svm.intercept_) == 1:
+        return names, ["score"]
+    labels = svm.classes_.tolist()
+    if extra == "score" and svm.decision_function_shape == "ovo" and svm._decoder.by_pairs:
+        labels = [f"{first}_vs_{second}" for first, second in combinations(labels, 2)]
+    return names, [f"{extra}_{label}" for label in labels]
+
+
+def predict_with(model: Any, X: Any, extra: Extra) -> tuple[np.ndarray, np.ndarray | None]:
+    if extra is None:
+        return model.predict(X), None
+    if not is_classifier(model):
+        return model.predict(X), model.decision_function(X)
+    svm, labels = svm_of(model), []
+
+    def both(values: np.ndarray) -> np.ndarray:
+        """`predict` and then `decision_function` would compute every kernel value twice."""
+        labels.append(svm._decoder.predict(values, svm.break_ties))
+        return (
+            svm._scores(values)
+            if extra == "score"
+            else svm._decoder.probabilities(values, svm._fitted.sigmoids)
+        )
+
+    extras = svm._map_values(svm_input(model, X), both)
+    return np.concatenate(labels), extras
