@@ -1,0 +1,52 @@
+// Parking variables, and finding those that have moved since. A block for each job.
+#include "conditions.cuh"
+#include "reduce.cuh"
+
+__global__ void __launch_bounds__(1024) park(
+    Wave wave,  // in/out: order and the active count; out: the job's level of snapshots
+    const Job* jobs
+) {
+  const Job job = jobs[blockIdx.x];
+  Status& status = wave.status[job.problem];
+  int* order = wave.order + wave.offsets[job.problem];
+  int* parked = wave.source_rows + wave.offsets[job.problem];  // the source list is idle now
+  const int active = status.active;
+  int staying = 0;
+  for (int first = 0; first < active; first += blockDim.x) {
+    const int position = first + threadIdx.x, variable = position < active ? order[position] : -1;
+    const int flags = variable < 0 ? 0 : wave.flags[variable];
+    const bool stays = variable >= 0 && ((flags & KEPT) || !is_parkable(flags, wave.gradient[variable], status, job.margin));
+    const int place = block_append(stays, staying);  // its barriers also let `order` be rewritten in place
+    if (stays) {
+      order[place] = variable;
+      wave.snapshots[job.level * wave.variables + variable] = wave.beta[variable];
+    } else if (variable >= 0) {
+      parked[position - place] = variable;
+    }
+  }
+  __syncthreads();
+  for (int position = staying + threadIdx.x; position < active; position += blockDim.x) {
+    order[position] = parked[position - staying];
+  }
+  if (threadIdx.x == 0) status.active = staying;
+}
+
+__global__ void __launch_bounds__(1024) collect(
+    Wave wave,  // out: the source list and its length
+    const Job* jobs
+) {
+  const Job job = jobs[blockIdx.x];
+  const long long offset = wave.offsets[job.problem];
+  int sources = 0;
+  for (int first = job.first; first < job.last; first += blockDim.x) {
+    const int position = first + threadIdx.x, variable = position < job.last ? wave.order[offset + position] : -1;
+    double change = variable < 0 ? 0.0 : wave.beta[variable];
+    if (variable >= 0 && job.level != FROM_SCRATCH) change -= wave.snapshots[job.level * wave.variables + variable];
+    const int source = block_append(change != 0, sources);
+    if (change != 0) {
+      wave.source_rows[offset + source] = wave.rows[variable];
+      wave.source_coefficients[offset + source] = change;
+    }
+  }
+  if (threadIdx.x == 0) wave.status[job.problem].sources = sources;
+}

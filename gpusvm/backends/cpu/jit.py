@@ -1,0 +1,35 @@
+"""How this back end's loops are compiled."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+_HERE = Path(__file__).parent
+_SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "layout.py"]
+_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
+
+# Without Numba's runtime a loop can neither allocate nor waste time on counting references.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def stage(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls, without the GIL and cached on disk."""
+    # Numba's cache notices edits to a function's own file only, not to those of the functions it calls.
+    function.__qualname__ += f"_{_DIGEST:08x}"
+    try:
+        return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # neither the package nor the home folder is writable
+        return numba.njit(nogil=True, **_OPTIONS)(function)
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only compiled code calls."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A helper for an inner loop, whose vectors must stay in registers."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

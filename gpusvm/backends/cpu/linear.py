@@ -1,0 +1,48 @@
+"""The linear kernel's update, through the change in w. A ticket is one job."""
+
+import numpy as np
+
+from ..layout import FROM_SCRATCH, Array, Points, Wave
+from .jit import helper, stage
+from .threads import draw
+
+
+@helper
+def _add_row(weights: Array, points: Points, row: int, scale: float) -> None:
+    if points.sparse:
+        for entry in range(points.starts[row], points.starts[row + 1]):
+            weights[points.indices[entry]] += scale * points.values[0, entry]
+    else:
+        for feature in range(points.width):
+            weights[feature] += scale * points.values[row, feature]
+
+
+@helper
+def _dot_row(weights: Array, points: Points, row: int) -> float:
+    even = odd = 0.0
+    if points.sparse:
+        for entry in range(np.uintp(points.starts[row]), np.uintp(points.starts[row + 1])):
+            even += weights[np.uintp(points.indices[entry])] * points.values[0, entry]
+        return even
+    values = points.values[row]
+    for pair in range(points.width // 2):  # two chains, since each addition waits for the one before
+        even += weights[2 * pair] * values[2 * pair]
+        odd += weights[2 * pair + 1] * values[2 * pair + 1]
+    return even + odd + (weights[points.width - 1] * values[points.width - 1] if points.width & 1 else 0.0)
+
+
+@stage
+def update_linear(tickets: Array, weights: Array, wave: Wave, jobs: Array, points: Points) -> None:
+    ticket = draw(tickets)
+    while ticket < jobs.size:
+        job = jobs[ticket]
+        offset = wave.offsets[job.problem]
+        for feature in range(points.width):
+            weights[feature] = 0
+        for source in range(offset, offset + wave.status[job.problem].sources):
+            _add_row(weights, points, wave.source_rows[source], wave.source_coefficients[source])
+        base = wave.linear if job.level == FROM_SCRATCH else wave.gradient
+        for position in range(offset + job.first, offset + job.last):
+            variable = wave.order[position]
+            wave.gradient[variable] = base[variable] + _dot_row(weights, points, wave.rows[variable])
+        ticket = draw(tickets)

@@ -1,0 +1,242 @@
+"""A vector type for Numba, a few registers wide, with the arithmetic operators.
+
+Numba's own vectoriser keeps neither a block of sums in registers nor an exponential in a loop. LLVM maps
+these vectors onto whatever the processor has, so nothing here names an instruction.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+# Six vectors of sums, one of operands and a broadcast must fit the register file.
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = llvmlite.binding.get_host_cpu_features().flatten()
+VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
+
+#: Low mantissa bits that `tagged` gives to an index.
+TAG_BITS = 11
+
+_FUSE = ("contract",)
+
+
+class Vector(types.Type):
+    def __init__(self, element: types.Float) -> None:
+        self.element = element
+        self.lanes = VECTOR_BYTES * 8 // element.bitwidth
+        self.single = element.bitwidth == 32
+        self.llvm = ir.VectorType(ir.FloatType() if self.single else ir.DoubleType(), self.lanes)
+        self.bits = ir.VectorType(ir.IntType(element.bitwidth), self.lanes)
+        self.suffix = f"v{self.lanes}f{element.bitwidth}"
+        super().__init__(f"Vector({element})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+def _constant(vector_type: ir.VectorType, value: float) -> ir.Constant:
+    return ir.Constant(vector_type, [value] * vector_type.count)
+
+
+def _broadcast(builder: Any, vector_type: ir.VectorType, scalar: Any) -> Any:
+    first = builder.insert_element(ir.Constant(vector_type, None), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(
+        first, first, _constant(ir.VectorType(ir.IntType(32), vector_type.count), 0)
+    )
+
+
+def _operands(context: Any, builder: Any, vector: Vector, kinds: Any, values: Any) -> list[Any]:
+    """The values as vectors: a scalar operand takes the vector's precision and fills every lane."""
+    return [
+        value
+        if kind == vector
+        else _broadcast(builder, vector.llvm, context.cast(builder, value, kind, vector.element))
+        for kind, value in zip(kinds, values, strict=True)
+    ]
+
+
+def _call(builder: Any, name: str, result: Any, value: Any, flags: tuple[str, ...] = ()) -> Any:
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, [value.type]), name)
+    return builder.call(function, [value], fastmath=flags)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, vector_type: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), vector_type.as_pointer())
+
+
+def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
+    @type_callable(symbol)
+    def infer(context: Any) -> Any:
+        return lambda left, right: next((kind for kind in (left, right) if isinstance(kind, Vector)), None)
+
+    @lower_builtin(symbol, Vector, Vector)
+    @lower_builtin(symbol, Vector, types.Number)
+    @lower_builtin(symbol, types.Number, Vector)
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = _operands(context, builder, signature.return_type, signature.args, values)
+        return getattr(builder, instruction)(*operands, flags=_FUSE)
+
+
+for _name, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
+    _define_operator(getattr(operator, _name), _instruction)
+    _define_operator(getattr(operator, "i" + _name), _instruction)
+
+
+def _lanewise(emit: Callable[..., Any], vector: Vector, *others: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, *_operands(context, builder, vector, signature.args, values))
+
+    return vector(vector, *others), lower
+
+
+@intrinsic
+def lanes(typing: Any, array: Any) -> Any:
+    """How many of the array's elements a vector holds."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).lanes)
+
+
+@intrinsic
+def epsilon(typing: Any, array: Any) -> Any:
+    """The machine epsilon of the array's elements."""
+    value = float(np.finfo(array.dtype.name).eps)
+    return types.float64(array), lambda context, *_: context.get_constant(types.float64, value)
+
+
+@intrinsic
+def splat(typing: Any, array: Any, value: Any) -> Any:
+    """`value` in every lane, in the array's precision."""
+    vector = Vector(array.dtype)
+    return vector(array, value), lambda context, builder, _, values: _operands(
+        context, builder, vector, [value], values[1:]
+    )[0]
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """The vector that starts at a flat index of a contiguous array."""
+    vector = Vector(array.dtype)
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, values[0], values[1], vector.llvm), align=4)
+
+    return vector(array, types.intp), lower
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Vector) -> Any:
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+        builder.store(
+            values[2], _address(context, builder, array, values[0], values[1], vector.llvm), align=4
+        )
+
+    return types.void(array, types.intp, Vector(array.dtype)), lower
+
+
+@intrinsic
+def add_to(typing: Any, array: Any, index: Any, vector: Vector) -> Any:
+    """Add a vector of either precision to part of a float64 array."""
+    wide = ir.VectorType(ir.DoubleType(), vector.lanes)
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = _address(context, builder, array, values[0], values[1], wide)
+        term = builder.fpext(values[2], wide) if vector.single else values[2]
+        builder.store(builder.fadd(builder.load(address, align=8), term, flags=_FUSE), address, align=8)
+
+    return types.void(array, types.intp, vector), lower
+
+
+def _greater(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+@intrinsic
+def maximum(typing: Any, vector: Vector, other: Any) -> Any:
+    return _lanewise(_greater, vector, other)
+
+
+@intrinsic
+def minimum(typing: Any, vector: Vector, other: Any) -> Any:
+    return _lanewise(
+        lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b), vector, other
+    )
+
+
+@intrinsic
+def if_positive(typing: Any, vector: Vector, then: Any, otherwise: Any) -> Any:
+    def emit(builder: Any, test: Any, *choices: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", test, _constant(vector.llvm, 0.0)), *choices)
+
+    return _lanewise(emit, vector, then, otherwise)
+
+
+@intrinsic
+def sqrt(typing: Any, vector: Vector) -> Any:
+    return _lanewise(lambda builder, x: _call(builder, f"llvm.sqrt.{vector.suffix}", vector.llvm, x), vector)
+
+
+@intrinsic
+def exp2(typing: Any, vector: Vector) -> Any:
+    """2^x to about an ulp, for x below the overflow. Results stop short of the slow denormal range."""
+    mantissa, degree, least = (23, 6, -80.0) if vector.single else (52, 12, -960.0)
+
+    def emit(builder: Any, x: Any) -> Any:
+        x = _greater(builder, x, _constant(vector.llvm, least))
+        # Adding this rounds x to an integer, and leaves that integer in the low bits.
+        rounder = _constant(vector.llvm, 1.5 * 2.0**mantissa)
+        shifted = builder.fadd(x, rounder)
+        fraction = builder.fsub(x, builder.fsub(shifted, rounder))
+        taylor = [_constant(vector.llvm, math.log(2) ** n / math.factorial(n)) for n in range(degree + 1)]
+        power = taylor.pop()
+        for coefficient in reversed(taylor):
+            power = builder.fadd(builder.fmul(power, fraction, flags=_FUSE), coefficient, flags=_FUSE)
+        exponent = builder.shl(builder.bitcast(shifted, vector.bits), _constant(vector.bits, mantissa))
+        return builder.bitcast(builder.add(builder.bitcast(power, vector.bits), exponent), vector.llvm)
+
+    return _lanewise(emit, vector)
+
+
+@intrinsic
+def largest(typing: Any, vector: Vector) -> Any:
+    """The greatest lane."""
+    name = f"llvm.vector.reduce.fmax.{vector.suffix}"
+    return vector.element(vector), lambda _, builder, __, values: _call(
+        builder, name, vector.llvm.element, values[0], ("nnan",)
+    )
+
+
+@intrinsic
+def tagged(typing: Any, vector: Vector, first: Any) -> Any:
+    """Finite scores with first, first + 1, ... in their lowest bits, so that a maximum also says where."""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start = builder.trunc(values[1], vector.bits.element) if vector.single else values[1]
+        tags = builder.add(
+            _broadcast(builder, vector.bits, start), ir.Constant(vector.bits, list(range(vector.lanes)))
+        )
+        scores = builder.and_(
+            builder.bitcast(values[0], vector.bits), _constant(vector.bits, -(1 << TAG_BITS))
+        )
+        return builder.bitcast(builder.or_(scores, tags), vector.llvm)
+
+    return vector(vector, types.intp), lower
+
+
+@intrinsic
+def tag_of(typing: Any, score: types.Float) -> Any:
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], ir.IntType(score.bitwidth))
+        return builder.zext(builder.trunc(bits, ir.IntType(TAG_BITS)), ir.IntType(64))
+
+    return types.int64(score), lower

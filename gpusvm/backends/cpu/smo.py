@@ -1,0 +1,241 @@
+"""SMO on a working set and its own kernel matrix."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..layout import CAN_FALL, CAN_RISE, KEPT, SECOND_GROUP, Array, Evaluator, Wave
+from .jit import helper, inlined, stage
+from .products import gram_panel
+from .simd import VECTOR_BYTES, epsilon, lanes, largest, load, maximum, splat, store, tag_of, tagged
+from .threads import draw
+from .tiles import Panel, aligned
+
+# Subtracted from the score of a variable that cannot move. It is finite because scores carry a tag.
+_BARRED = 1e30
+
+
+class WorkingSet(NamedTuple):
+    """One thread's scratch memory, by member. Only β and its bounds are always float64."""
+
+    variables: Array
+    rows: Array
+    beta: Array
+    lower: Array
+    upper: Array
+    gram: Array
+    diagonal: Array
+    gradient: Array  # centred on the violation's midpoint and divided by the violation
+    rise_bars: Array  # groups x capacity
+    fall_bars: Array
+
+
+def new_working_set(capacity: int, dtype: np.dtype) -> WorkingSet:
+    vectors = aligned(capacity * (6 + capacity) + capacity * VECTOR_BYTES // dtype.itemsize, dtype)
+    diagonal, gradient = vectors[:capacity], vectors[capacity : 2 * capacity]
+    rise_bars, fall_bars = vectors[2 * capacity : 6 * capacity].reshape(2, -1)
+    variables, rows = np.empty((2, capacity), np.int32)
+    beta, lower, upper = np.empty((3, capacity))
+    return WorkingSet(
+        variables, rows, beta, lower, upper, vectors[6 * capacity :], diagonal, gradient, rise_bars, fall_bars
+    )
+
+
+@inlined
+def _stride(size: int, width: int) -> int:
+    """An odd number of vectors, so that a column of the matrix does not fall in one set of the cache."""
+    return ((size + width - 1) // width | 1) * width
+
+
+@helper
+def _gather(work: WorkingSet, wave: Wave, job: Any) -> int:
+    size = 0
+    for place in range(job.width):
+        variable = wave.members[job.problem * wave.capacity + place]
+        if variable >= 0:
+            work.variables[size], work.rows[size] = variable, wave.rows[variable]
+            size += 1
+    return size
+
+
+@helper
+def _violation(work: WorkingSet, size: int, wave: Wave, status: Any) -> float:
+    """The working set holds the maximal violating pair, so its extremes are the problem's."""
+    for group in range(2):
+        status.low[group], status.high[group] = np.inf, -np.inf
+    for member in range(size):
+        flags, gradient = wave.flags[work.variables[member]], wave.gradient[work.variables[member]]
+        group = 1 if flags & SECOND_GROUP else 0
+        if flags & CAN_RISE:
+            status.low[group] = min(status.low[group], gradient)
+        if flags & CAN_FALL:
+            status.high[group] = max(status.high[group], gradient)
+    return max(status.high[0] - status.low[0], status.high[1] - status.low[1])
+
+
+@inlined
+def _midpoint(status: Any, group: int) -> float:
+    middle = (status.low[group] + status.high[group]) / 2
+    return middle if np.isfinite(middle) else 0.0
+
+
+@inlined
+def _set_bars(work: WorkingSet, bars: int, member: int) -> None:
+    work.rise_bars[bars + member] = 0 if work.beta[member] < work.upper[member] else _BARRED
+    work.fall_bars[bars + member] = 0 if work.beta[member] > work.lower[member] else _BARRED
+
+
+@helper
+def _prepare(work: WorkingSet, size: int, wave: Wave, status: Any, violation: float) -> None:
+    width, capacity = lanes(work.gram), work.diagonal.size
+    for member in range((size + width - 1) // width * width):
+        work.gradient[member] = work.diagonal[member] = 0
+        for bars in range(0, wave.groups * capacity, capacity):
+            work.rise_bars[bars + member] = work.fall_bars[bars + member] = _BARRED
+    for member in range(size):
+        variable = work.variables[member]
+        group = 1 if wave.flags[variable] & SECOND_GROUP else 0
+        work.beta[member] = wave.beta[variable]
+        work.lower[member], work.upper[member] = wave.lower[variable], wave.upper[variable]
+        work.diagonal[member] = work.gram[member * (_stride(size, width) + 1)]
+        scaled = (wave.gradient[variable] - _midpoint(status, group)) / violation
+        work.gradient[member] = min(max(scaled, -1e20), 1e20)
+        _set_bars(work, group * capacity, member)
+
+
+@helper
+def _step_until(
+    work: WorkingSet, size: int, groups: int, violation: float, goal: float, max_steps: int
+) -> int:
+    """Take steps, in the groups by turns, until the scaled violation is at most `goal`."""
+    gram, gradient, diagonal = work.gram, work.gradient, work.diagonal
+    width, capacity = lanes(gram), diagonal.size
+    stride, least_curvature = _stride(size, width), 1e-25 if epsilon(gram) > 1e-10 else 1e-280
+    steps = settled = group = i = j = 0
+    scaled_step = pivot = 0.0
+    while steps < max_steps and settled < groups:
+        bars = group * capacity
+        group = (group + 1) & (groups - 1)
+
+        # Apply the last step, and find the least gradient that can rise. Scores are taken from a
+        # pivot near that gradient, where the bits that the tag leaves are the finest.
+        best = splat(gram, -_BARRED)
+        for at in range(0, size, width):
+            g = load(gradient, at) + (load(gram, i * stride + at) - load(gram, j * stride + at)) * scaled_step
+            store(gradient, at, g)
+            best = maximum(tagged(pivot - g - load(work.rise_bars, bars + at), at), best)
+        score, scaled_step = largest(best), 0.0
+        if not score > -_BARRED / 2:
+            settled += 1
+            continue
+        i = min(tag_of(score), size - 1)
+        pivot = gradient[i]
+
+        # Its partner is the variable that can fall with the best second-order gain.
+        floor = 2 * epsilon(gram) * abs(diagonal[i]) + least_curvature
+        best = widest = splat(gram, 0)
+        for at in range(0, size, width):
+            slope = maximum(load(gradient, at) - pivot - load(work.fall_bars, bars + at), 0)
+            curvatures = maximum(load(diagonal, at) + diagonal[i] - 2 * load(gram, i * stride + at), floor)
+            best = maximum(tagged(slope * slope / curvatures, at), best)
+            widest = maximum(slope, widest)
+        j = min(tag_of(largest(best)), size - 1)
+        if not (largest(widest) > goal and gradient[j] > pivot and work.fall_bars[bars + j] == 0):
+            settled += 1
+            continue
+
+        curvature = max(diagonal[i] + diagonal[j] - 2.0 * gram[i * stride + j], floor)
+        rise, fall = work.upper[i] - work.beta[i], work.beta[j] - work.lower[j]
+        step = min((gradient[j] - pivot) * violation / curvature, rise, fall)
+        work.beta[i] = work.upper[i] if step == rise else min(work.beta[i] + step, work.upper[i])
+        work.beta[j] = work.lower[j] if step == fall else max(work.beta[j] - step, work.lower[j])
+        _set_bars(work, bars, i)
+        _set_bars(work, bars, j)
+        scaled_step = step / violation
+        steps += 1
+        settled = 0
+    for at in range(0, size, width):
+        change = (load(gram, i * stride + at) - load(gram, j * stride + at)) * scaled_step
+        store(gradient, at, load(gradient, at) + change)
+    return steps
+
+
+@helper
+def _scatter(work: WorkingSet, size: int, wave: Wave, job: Any, violation: float) -> None:
+    """Store β, list what moved, and keep the newest free members for the next round."""
+    status, offset, places = wave.status[job.problem], wave.offsets[job.problem], job.problem * wave.capacity
+    free = 0
+    for member in range(size):
+        free += work.lower[member] < work.beta[member] < work.upper[member]
+    status.kept = 0
+    for member in range(size):
+        variable, beta = work.variables[member], work.beta[member]
+        change = beta - wave.beta[variable]
+        flags = wave.flags[variable] & SECOND_GROUP
+        if change != 0:
+            before = wave.gradient[variable] - _midpoint(status, 1 if flags else 0)
+            status.decrease -= change * (before + work.gradient[member] * violation) / 2
+            status.travel += abs(change)
+            wave.beta[variable] = beta
+            wave.source_rows[offset + status.sources] = work.rows[member]
+            wave.source_coefficients[offset + status.sources] = change
+            wave.moved_rows[places + status.sources] = work.rows[member]
+            status.sources += 1
+        flags |= CAN_RISE * (beta < work.upper[member]) | CAN_FALL * (beta > work.lower[member])
+        if flags & CAN_RISE and flags & CAN_FALL:
+            if free <= job.width // 2:
+                flags |= KEPT
+                wave.members[places + status.kept] = variable
+                status.kept += 1
+            free -= 1
+        wave.flags[variable] = flags
+
+
+@helper
+def _begin(work: WorkingSet, wave: Wave, job: Any) -> tuple[int, float]:
+    """The working set's size, or 0 if it needs no step, and its violation."""
+    status = wave.status[job.problem]
+    status.steps = status.sources = 0
+    status.decrease = status.travel = 0
+    size = _gather(work, wave, job)
+    violation = _violation(work, size, wave, status)
+    return size if violation > job.tolerance else 0, violation
+
+
+@stage
+def begin(work: WorkingSet, wave: Wave, jobs: Array) -> int:
+    """Gather a lone job's rows, so that all threads can `build_gram` before one of them descends."""
+    return _begin(work, wave, jobs[0])[0]
+
+
+@stage
+def build_gram(
+    tickets: Array, panel: Panel, work: WorkingSet, size: int, evaluator: Evaluator, gamma: float
+) -> None:
+    """A ticket is one panel of columns."""
+    width = lanes(work.gram)
+    column = draw(tickets) * width
+    while column < size:
+        gram_panel(panel, evaluator, gamma, work.rows, size, column, work.gram, _stride(size, width))
+        column = draw(tickets) * width
+
+
+@stage
+def descend(
+    tickets: Array, panel: Panel, work: WorkingSet, wave: Wave, jobs: Array, evaluator: Evaluator, built: bool
+) -> None:
+    """A ticket is one job. Its matrix is still in this core's cache when the steps begin."""
+    width = lanes(work.gram)
+    ticket = draw(tickets)
+    while ticket < jobs.size:
+        job = jobs[ticket]
+        status, gamma = wave.status[job.problem], wave.gamma[job.problem]
+        size, violation = _begin(work, wave, job)
+        if size:
+            for column in range(0, 0 if built else size, width):
+                gram_panel(panel, evaluator, gamma, work.rows, size, column, work.gram, _stride(size, width))
+            _prepare(work, size, wave, status, violation)
+            goal = max(job.reduction, 0.75 * job.tolerance / violation)
+            status.steps = _step_until(work, size, wave.groups, violation, goal, job.max_steps)
+            _scatter(work, size, wave, job, violation)
+        ticket = draw(tickets)

@@ -1,0 +1,235 @@
+"""Kernel values in tiles that stay in the first-level cache.
+
+A tile is up to TILE_ROWS source rows against a panel: one vector's worth of target rows, transposed so that
+each feature is a vector. Dense and sparse products then differ only in which features they visit.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..layout import Array, Cache, Evaluator, Formula, Function, Points
+from .functions import factor_value
+from .jit import helper, inlined
+from .simd import VECTOR_BYTES, exp2, lanes, largest, load, maximum, splat, store
+
+TILE_ROWS = 48
+_FEATURE_BLOCK = 32768 // VECTOR_BYTES  # this much of a panel stays in the first-level cache
+
+
+class Panel(NamedTuple):
+    """One thread's scratch memory."""
+
+    rows: Array  # the target rows
+    columns: Array  # where a cache keeps them
+    norms: Array
+    features: Array  # one vector for each feature; if sparse, vector 0 is zero and the rest go by `places`
+    places: Array  # sparse only: each feature's vector, 0 if no target has it
+    tile: Array
+    distances: Array
+    sums: Array  # float64
+
+
+def aligned(size: int, dtype: np.dtype) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    raw = np.zeros(size * dtype.itemsize + 64, np.uint8)
+    start = -raw.__array_interface__["data"][0] % 64
+    return raw[start : start + size * dtype.itemsize].view(dtype)
+
+
+def new_panel(targets: Points) -> Panel:
+    dtype = targets.norms.dtype
+    count = VECTOR_BYTES // dtype.itemsize
+    features = (
+        min(targets.width, count * int(np.diff(targets.starts).max())) if targets.sparse else targets.width
+    )
+    vectors = aligned((3 + TILE_ROWS + features) * count, dtype)
+    return Panel(
+        rows=np.zeros(count, np.int32),
+        columns=np.zeros(count, np.int32),
+        norms=vectors[:count],
+        distances=vectors[count : 2 * count],
+        tile=vectors[2 * count : (2 + TILE_ROWS) * count],
+        features=vectors[(2 + TILE_ROWS) * count :],
+        places=np.zeros(targets.width if targets.sparse else 0, np.int32),
+        sums=np.zeros(count),
+    )
+
+
+@helper
+def pack(panel: Panel, count: int, targets: Points, cache: Cache) -> None:
+    """Make a panel of the first `count` of `panel.rows`. Spare lanes repeat the first row."""
+    width, rows, features = lanes(panel.norms), panel.rows, panel.features
+    for lane in range(width):
+        if lane >= count:
+            rows[lane] = rows[0]
+        panel.norms[lane] = targets.norms[rows[lane]]
+        if cache.stride:
+            panel.columns[lane] = cache.column[rows[lane]]
+    if cache.stride:
+        return
+    if targets.sparse:
+        used = 0
+        for lane in range(count):
+            for entry in range(targets.starts[rows[lane]], targets.starts[rows[lane] + 1]):
+                feature = np.uintp(targets.indices[entry])
+                if panel.places[feature] == 0:
+                    used += 1
+                    panel.places[feature] = used
+                    store(features, used * width, splat(features, 0))
+                features[np.uintp(panel.places[feature] * width + lane)] = targets.values[0, np.uintp(entry)]
+        return
+    for first in range(0, targets.width, _FEATURE_BLOCK):
+        for lane in range(count):
+            row = np.uintp(rows[lane])
+            for feature in range(first, min(first + _FEATURE_BLOCK, targets.width)):
+                features[np.uintp(feature * width + lane)] = targets.values[row, np.uintp(feature)]
+
+
+@helper
+def unpack(panel: Panel, count: int, targets: Points) -> None:
+    """Leave `places` zero for the next panel."""
+    if targets.sparse:
+        for lane in range(count):
+            for entry in range(targets.starts[panel.rows[lane]], targets.starts[panel.rows[lane] + 1]):
+                panel.places[np.uintp(targets.indices[np.uintp(entry)])] = 0
+
+
+@inlined
+def _dense_dots(panel: Panel, values: Array, rows: Array, first: int, count: int) -> None:
+    width, tile, last = lanes(panel.tile), panel.tile, first + count - 1
+    for start in range(0, values.shape[1], _FEATURE_BLOCK):
+        for row in range(0, count, 6):
+            r0, r1 = np.uintp(rows[first + row]), np.uintp(rows[min(first + row + 1, last)])
+            r2, r3 = np.uintp(rows[min(first + row + 2, last)]), np.uintp(rows[min(first + row + 3, last)])
+            r4, r5 = np.uintp(rows[min(first + row + 4, last)]), np.uintp(rows[min(first + row + 5, last)])
+            s0 = s1 = s2 = s3 = s4 = s5 = splat(tile, 0)
+            for feature in range(start, min(start + _FEATURE_BLOCK, values.shape[1])):
+                targets, k = load(panel.features, feature * width), np.uintp(feature)
+                s0 += targets * values[r0, k]
+                s1 += targets * values[r1, k]
+                s2 += targets * values[r2, k]
+                s3 += targets * values[r3, k]
+                s4 += targets * values[r4, k]
+                s5 += targets * values[r5, k]
+            at = row * width
+            if start:  # summing block by block also keeps the rounding error of wide rows small
+                s0 += load(tile, at)
+                s1 += load(tile, at + width)
+                s2 += load(tile, at + 2 * width)
+                s3 += load(tile, at + 3 * width)
+                s4 += load(tile, at + 4 * width)
+                s5 += load(tile, at + 5 * width)
+            store(tile, at, s0)
+            store(tile, at + width, s1)
+            store(tile, at + 2 * width, s2)
+            store(tile, at + 3 * width, s3)
+            store(tile, at + 4 * width, s4)
+            store(tile, at + 5 * width, s5)
+
+
+@inlined
+def _sparse_dots(panel: Panel, sources: Points, rows: Array, first: int, count: int) -> None:
+    width = lanes(panel.tile)
+    for row in range(count):
+        source, dot = np.uintp(rows[np.uintp(first + row)]), splat(panel.tile, 0)
+        for entry in range(np.uintp(sources.starts[source]), np.uintp(sources.starts[source + np.uintp(1)])):
+            place = panel.places[np.uintp(sources.indices[entry])]
+            dot += load(panel.features, place * width) * sources.values[0, entry]
+        store(panel.tile, row * width, dot)
+
+
+@inlined
+def _stored_dots(panel: Panel, stored: Array, cache: Cache, rows: Array, first: int, count: int) -> None:
+    width = lanes(panel.tile)
+    for row in range(count):
+        start = cache.slot[rows[first + row]] * cache.stride
+        for lane in range(width):
+            panel.tile[np.uintp(row * width + lane)] = stored[np.uintp(start + panel.columns[lane])]
+
+
+@helper
+def dot_tile(panel: Panel, sources: Points, cache: Cache, rows: Array, first: int, count: int) -> None:
+    """Fill the tile with the dot products of `rows[first : first + count]` and the panel."""
+    if cache.stride and cache.dots32.size:
+        _stored_dots(panel, cache.dots32, cache, rows, first, count)
+    elif cache.stride:
+        _stored_dots(panel, cache.dots64, cache, rows, first, count)
+    elif sources.sparse:
+        _sparse_dots(panel, sources, rows, first, count)
+    else:
+        _dense_dots(panel, sources.values, rows, first, count)
+
+
+@helper
+def _distance_by_differences(sources: Points, source: int, targets: Points, target: int) -> float:
+    total = 0.0
+    if not sources.sparse:
+        for k in range(sources.width):
+            total += (np.float64(sources.values[source, k]) - np.float64(targets.values[target, k])) ** 2
+        return total
+    s, s_end = sources.starts[source], sources.starts[source + 1]
+    t, t_end = targets.starts[target], targets.starts[target + 1]
+    while s < s_end or t < t_end:
+        in_source = t == t_end or (s < s_end and sources.indices[s] <= targets.indices[t])
+        in_target = s == s_end or (t < t_end and targets.indices[t] <= sources.indices[s])
+        left = np.float64(sources.values[0, s]) if in_source else 0.0
+        right = np.float64(targets.values[0, t]) if in_target else 0.0
+        total += (left - right) ** 2
+        s += in_source
+        t += in_target
+    return total
+
+
+@helper
+def _mend_near_pairs(panel: Panel, sources: Points, source: int, targets: Points, near: float) -> None:
+    for lane in range(lanes(panel.tile)):
+        if panel.distances[lane] < near * (panel.norms[lane] + sources.norms[source]):
+            panel.distances[lane] = _distance_by_differences(sources, source, targets, panel.rows[lane])
+
+
+@helper
+def _apply_formula(
+    panel: Panel,
+    targets: Points,
+    sources: Points,
+    formula: Formula,
+    gamma: float,
+    rows: Array,
+    first: int,
+    count: int,
+) -> None:
+    width, tile, norms = lanes(panel.tile), panel.tile, load(panel.norms, 0)
+    only = formula.factors[0]
+    if formula.count == 1 and only.function == Function.RBF and only.weight == 1 and formula.near == 0:
+        # The common case, with all that does not depend on the source row taken out of the loop.
+        scale = gamma * only.gamma * np.log2(np.e)
+        for row in range(count):
+            norm = sources.norms[np.uintp(rows[np.uintp(first + row)])]
+            store(tile, row * width, exp2(maximum(norms + norm - 2 * load(tile, row * width), 0) * -scale))
+        return
+    for row in range(count):
+        source = rows[first + row]
+        norm, dot = sources.norms[source], load(tile, row * width)
+        distance = maximum(norms + norm - 2 * dot, 0)
+        if formula.near and largest((norms + norm) * formula.near - distance) > 0:
+            store(panel.distances, 0, distance)
+            _mend_near_pairs(panel, sources, source, targets, formula.near)
+            distance = load(panel.distances, 0)
+        total, product = splat(tile, 0), splat(tile, 1)
+        for index in range(formula.count):
+            factor = formula.factors[index]
+            product *= factor_value(factor, gamma, dot, distance, norm, norms, tile)
+            if factor.weight:
+                total += product * factor.weight
+                product = splat(tile, 1)
+        store(tile, row * width, total)
+
+
+@helper
+def kernel_tile(
+    panel: Panel, targets: Points, evaluator: Evaluator, gamma: float, rows: Array, first: int, count: int
+) -> None:
+    """Fill the tile with the kernel values of the evaluator's `rows[first : first + count]` and the panel."""
+    dot_tile(panel, evaluator.points, evaluator.cache, rows, first, count)
+    _apply_formula(panel, targets, evaluator.points, evaluator.formula, gamma, rows, first, count)

@@ -1,0 +1,211 @@
+"""The solver's stages as kernel launches. Kernel matrices and the gradient never leave the GPU."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.sparse import csr_array
+
+from ..layout import Cache, Evaluator, Formula, Points, Terms, Wave
+from ..protocol import Matrix, Profile
+from . import arrays, points as loading
+from .arrays import DeviceArray
+from .launch import Kernels, blocks, real_of
+
+_THREADS = 256
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The sizes that `scripts/gpu-check` sweeps."""
+
+    first_width: int = 512
+    capacity: int = 1024  # a power of two from 128 to 2,048
+    smo_threads: int = 256  # 128, 256 or 512
+    tile: int = 4  # a thread's side of a float32 tile, 4 or 8, in `gram` and `update`
+    fill_tile: int = 8  # and in `fill`
+
+
+class CudaBackend:
+    """See `Backend` for what each method does."""
+
+    tuning = Tuning()
+
+    def __init__(self, kernels: Kernels) -> None:
+        self._kernels, self._runtime = kernels, kernels.runtime
+        self._launch = kernels.launch
+        self.name = kernels.runtime.name
+        self.profile = Profile(
+            first_width=self.tuning.first_width,
+            capacity=self.tuning.capacity,
+            wave_problems=8192,
+            resident_grams=8192,
+            cache_work=200,
+            rate=2e12,
+        )
+        self._scratch: dict[str, DeviceArray] = {}
+
+    def free_memory(self) -> int:
+        return int(0.85 * self._runtime.free_memory())
+
+    def empty(self, size: int, dtype: DTypeLike) -> DeviceArray:
+        return arrays.empty(self._runtime, size, dtype)
+
+    def upload(self, array: np.ndarray) -> DeviceArray:
+        return arrays.upload(self._runtime, array)
+
+    def write(self, destination: DeviceArray, array: np.ndarray) -> None:
+        arrays.write(self._runtime, destination, array)
+
+    def read(self, array: DeviceArray) -> np.ndarray:
+        return arrays.read(self._runtime, array)
+
+    def synchronize(self) -> None:
+        self._runtime.synchronize()
+
+    def _reserved(self, name: str, size: int, dtype: DTypeLike) -> DeviceArray:
+        """Scratch memory that is kept from round to round."""
+        held = self._scratch.pop(name, None)
+        if held is None or held.size < size or held.dtype != dtype:
+            del held
+            held = self.empty(size, dtype)
+        self._scratch[name] = held
+        return held
+
+    def _staged(self, name: str, array: np.ndarray, size: int) -> DeviceArray:
+        """A small host array, in scratch memory of at least `size` entries."""
+        staged = self._reserved(name, max(size, len(array)), array.dtype)
+        self.write(staged, array)
+        return staged
+
+    def _jobs(self, wave: Wave, jobs: np.ndarray) -> DeviceArray:
+        return self._staged("jobs", jobs, wave.sizes.size)
+
+    def _parkable(self, wave: Wave) -> DeviceArray:
+        if "parkable" not in self._scratch:
+            self._scratch["parkable"] = self.upload(np.zeros(wave.sizes.size, np.int32))
+        return self._scratch["parkable"]
+
+    def release_scratch(self) -> None:
+        self._scratch.clear()
+
+    def scatter(self, destination: DeviceArray, indices: np.ndarray, values: np.ndarray) -> None:
+        self._launch(
+            "scatter", (), (blocks(len(indices), _THREADS),), _THREADS, destination=destination,
+            indices=self._staged("rows", indices, destination.size),
+            values=self._staged("slots", values, destination.size), count=len(indices),
+        )  # fmt: skip
+
+    def load(
+        self, X: Matrix, center: np.ndarray | None, room: int, like: Points | None = None
+    ) -> tuple[Points, int]:
+        return loading.load(self._kernels, X, center, room, like)
+
+    def load_gram(self, K: Matrix, room: int) -> tuple[Points, Cache, int]:
+        return loading.load_gram(self._kernels, K, room)
+
+    def narrow(self, points: Points) -> Points:
+        values, norms = (loading.narrowed(self._kernels, wide) for wide in (points.values, points.norms))
+        return points._replace(values=values, norms=norms)
+
+    @staticmethod
+    def _tile(points: Points, single_side: int) -> tuple[tuple[str, int], int]:
+        """A tile kernel's template arguments, and its side. Float64 has no registers for the larger tile."""
+        per_thread = single_side if points.norms.dtype == np.float32 else 4
+        return (real_of(points.norms), per_thread), 16 * per_thread
+
+    def fill(
+        self,
+        points: Points,
+        cache: Cache,
+        rows: np.ndarray,
+        columns: DeviceArray,
+        regions: np.ndarray,
+        mirror: bool,
+    ) -> None:
+        template, side = self._tile(points, self.tuning.fill_tile)
+        widest = (regions["last_column"] - regions["first_column"]).max()
+        tallest = (regions["last"] - regions["first"]).max()
+        self._launch(
+            "fill", template, (blocks(widest, side), blocks(tallest, side), len(regions)), _THREADS,
+            points=points, cache=cache, stored=cache.dots32 if cache.dots32.size else cache.dots64,
+            rows=self._staged("rows", rows, 2 * columns.size), columns=columns,
+            blocks=self._staged("blocks", regions, 128), mirror=mirror,
+        )  # fmt: skip
+
+    def _scan(self, kernel: str, wave: Wave, jobs: np.ndarray) -> None:
+        # The number of threads sets the order of a sum, so it goes by the working set and not by the wave.
+        threads = 1024 if wave.capacity >= self.tuning.capacity else _THREADS
+        self._launch(kernel, (), (len(jobs),), threads, wave=wave, jobs=self._jobs(wave, jobs))
+
+    def park(self, wave: Wave, jobs: np.ndarray) -> None:
+        self._scan("park", wave, jobs)
+
+    def collect(self, wave: Wave, jobs: np.ndarray) -> None:
+        self._scan("collect", wave, jobs)
+
+    def measure(self, wave: Wave, jobs: np.ndarray) -> None:
+        self._scan("measure", wave, jobs)
+
+    def select(self, wave: Wave, jobs: np.ndarray) -> None:
+        grid = (blocks(jobs["width"].max() // 2, _THREADS // 32), len(jobs))
+        parkable = self._parkable(wave)
+        self._launch(
+            "select_members", (), grid, _THREADS, wave=wave, jobs=self._jobs(wave, jobs), parkable=parkable
+        )
+
+    def descend(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator) -> None:
+        template, side = self._tile(evaluator.points, self.tuning.tile)
+        grams = self._reserved("grams", wave.sizes.size * wave.capacity**2, evaluator.points.norms.dtype)
+        shared: dict[str, Any] = {"wave": wave, "jobs": self._jobs(wave, jobs), "grams": grams}
+        tiles = blocks(jobs["width"].max(), side)
+        self._launch("gram", template, (tiles, tiles, len(jobs)), _THREADS, evaluator=evaluator, **shared)
+        threads = min(self.tuning.smo_threads, wave.capacity)
+        shape = (template[0], threads, wave.capacity // threads)
+        self._launch("smo", shape, (len(jobs),), threads, parkable=self._parkable(wave), **shared)
+
+    def update(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator) -> None:
+        template, side = self._tile(evaluator.points, self.tuning.tile)
+        grid = (blocks((jobs["last"] - jobs["first"]).max(), side), len(jobs))
+        self._launch(
+            "update", template, grid, _THREADS, wave=wave, jobs=self._jobs(wave, jobs), evaluator=evaluator
+        )
+
+    def update_linear(self, wave: Wave, jobs: np.ndarray, points: Points) -> None:
+        template = (real_of(points.norms),)
+        weights = self._reserved("weights", wave.sizes.size * points.width, np.float64)
+        shared: dict[str, Any] = {
+            "wave": wave,
+            "jobs": self._jobs(wave, jobs),
+            "points": points,
+            "weights": weights,
+        }
+        strips = 1 if points.sparse else blocks(points.width, 32)
+        self._launch("sum_sources", template, (strips, len(jobs)), _THREADS, **shared)
+        grid = (blocks((jobs["last"] - jobs["first"]).max(), 32), len(jobs))
+        self._launch("update_linear", template, grid, _THREADS, **shared)
+
+    def terms(self, coefficients: csr_array) -> Terms:
+        starts, indices = coefficients.indptr.astype(np.int64), coefficients.indices.astype(np.int32)
+        return Terms(self.upload(starts), self.upload(indices), self.upload(coefficients.data))
+
+    def expand(
+        self, points: Points, vectors: Points, formula: Formula, terms: Terms, outputs: int
+    ) -> np.ndarray:
+        (template, side), count = self._tile(points, self.tuning.tile), points.norms.size
+        matrix = self._reserved("matrix", vectors.norms.size * count, points.norms.dtype)
+        sums = self.empty(outputs * count, np.float64)
+        self._launch(
+            "kernel_matrix", template, (blocks(count, side), blocks(vectors.norms.size, side)), _THREADS,
+            evaluator=Evaluator(vectors, formula, Cache(None, None, None, None, 0)),
+            vectors=vectors.norms.size, points=points, count=count, matrix=matrix,
+        )  # fmt: skip
+        grid = (outputs * blocks(count, 32),)
+        self._launch(
+            "combine", template[:1], grid, _THREADS, matrix=matrix, count=count, terms=terms, sums=sums
+        )
+        return self.read(sums).reshape(outputs, count)
+
+    def expand_bytes(self, vectors: int, outputs: int) -> int:
+        return 8 * (vectors + outputs)

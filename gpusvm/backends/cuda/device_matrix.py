@@ -1,0 +1,114 @@
+"""A matrix in GPU memory, such as a caller's CuPy array or PyTorch tensor, read where it lies."""
+
+import copy
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import arrays, discovery
+from .arrays import DeviceArray
+from .launch import Kernels, blocks
+
+#: Kernels that give each row a warp run with this many threads, so a block has this many rows.
+THREADS, ROWS_PER_BLOCK = 256, 8
+
+
+class Strided(NamedTuple):
+    """cuda/layout.cuh's struct."""
+
+    bytes: DeviceArray
+    row_stride: int
+    column_stride: int
+    width: int
+    kind: int
+    itemsize: int
+
+    @classmethod
+    def of(cls, address: int, owner: object, dtype: np.dtype, width: int, strides: Any = None) -> "Strided":
+        row_stride, column_stride = strides or (width * dtype.itemsize, dtype.itemsize)
+        data = DeviceArray(address, 0, np.dtype(np.uint8), owner)
+        return cls(data, row_stride, column_stride, width, ord(dtype.kind), dtype.itemsize)
+
+
+def _interface(X: Any) -> dict[str, Any] | None:
+    # PyTorch withholds the interface from a tensor that records gradients.
+    return getattr(
+        X.detach() if getattr(X, "requires_grad", False) is True else X, "__cuda_array_interface__", None
+    )
+
+
+def is_on_device(X: Any) -> bool:
+    return type(X) is not np.ndarray and (isinstance(X, DeviceMatrix) or _interface(X) is not None)
+
+
+class DeviceMatrix:
+    """Indexing it by an array of rows copies those rows to the host, as float64."""
+
+    def __init__(self, X: Any, as_column: bool = False) -> None:
+        interface = _interface(X)
+        assert interface is not None
+        shape, strides = tuple(interface["shape"]), interface.get("strides")
+        self.dtype = np.dtype(interface["typestr"])
+        if as_column and len(shape) == 1:
+            shape, strides = (*shape, 1), strides and (*strides, 0)
+        if len(shape) != 2 or 0 in shape:
+            raise ValueError(
+                f"Expected 2D array with at least one row and one feature, got shape {shape} on the GPU."
+            )
+        if self.dtype.kind not in "fiub" or self.dtype.itemsize > 8:
+            raise ValueError(f"A GPU array of {self.dtype} is not supported. Convert it to float32.")
+        self.shape, self.size = shape, shape[0] * shape[1]
+        self.strided = Strided.of(interface["data"][0], X, self.dtype, shape[1], strides)
+        self._kernels: Kernels = discovery.gpu_holding(interface["data"][0])
+        self.gpu: str = self._kernels.runtime.name
+        self._kernels.runtime.synchronize()  # its producer may still be writing, on any stream
+
+    @staticmethod
+    def to_host(values: Any) -> np.ndarray:
+        """A vector or matrix on the host, in its own type."""
+        interface = _interface(values)
+        assert interface is not None
+        matrix = DeviceMatrix(values, as_column=True)
+        if matrix.dtype.kind in "iu" and matrix.dtype.itemsize == 8:  # float64 would round large labels
+            halves = [matrix._as_halves(half)[np.arange(matrix.shape[0])] for half in (0, 1)]
+            return np.stack(halves, axis=-1).astype(np.uint32).view(matrix.dtype).reshape(interface["shape"])
+        return matrix[np.arange(matrix.shape[0])].astype(matrix.dtype).reshape(interface["shape"])
+
+    def _viewing(self, offset: int, **changes: int) -> "DeviceMatrix":
+        view = copy.copy(self)
+        view.__dict__.pop("row_moments", None)
+        view.strided = self.strided._replace(bytes=self.strided.bytes.from_index(offset), **changes)  # type: ignore[arg-type]
+        return view
+
+    def _as_halves(self, half: int) -> "DeviceMatrix":
+        return self._viewing(4 * half, kind=ord("u"), itemsize=4)
+
+    def row_range(self, first: int, last: int) -> "DeviceMatrix":
+        view = self._viewing(first * self.strided.row_stride)
+        view.shape = (min(last, self.shape[0]) - first, self.shape[1])
+        view.size = view.shape[0] * view.shape[1]
+        return view
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        runtime, rows = self._kernels.runtime, np.asarray(rows, np.int64)
+        if len(rows) and not 0 <= rows.min() <= rows.max() < self.shape[0]:
+            raise IndexError(f"rows must be from 0 to {self.shape[0] - 1}")
+        values = arrays.empty(runtime, len(rows) * self.shape[1], np.float64)
+        self._kernels.launch(
+            "convert_rows", (), (blocks(len(rows), ROWS_PER_BLOCK),), THREADS,
+            matrix=self.strided, rows=arrays.upload(runtime, rows), count=len(rows),
+            center=None, values=values, norms=None, by_magnitude=0,
+        )  # fmt: skip
+        return arrays.read(runtime, values).reshape(len(rows), self.shape[1])
+
+    @cached_property
+    def row_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        runtime, count = self._kernels.runtime, self.shape[0]
+        moments = arrays.empty(runtime, 2 * count, np.float64)
+        grid = (blocks(count, ROWS_PER_BLOCK),)
+        self._kernels.launch(
+            "row_moments", (), grid, THREADS, matrix=self.strided, count=count, moments=moments
+        )
+        means, variances = arrays.read(runtime, moments).reshape(2, count)
+        return means, variances

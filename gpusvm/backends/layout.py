@@ -1,0 +1,153 @@
+"""The data that the solver shares with a back end. cuda/layout.cuh declares the same structs."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+#: An array in the back end's own memory.
+Array = Any
+
+
+class Function(IntEnum):
+    """A kernel function of a dot product and two squared norms."""
+
+    LINEAR = 0
+    POLY = 1
+    SIGMOID = 2
+    RBF = 3
+    LAPLACE = 4
+    COSINE = 5
+    TANIMOTO = 6
+
+
+#: A kernel is a sum of products, listed factor by factor. The last factor of each product carries the
+#: product's weight, and the others carry 0.
+FACTOR = np.dtype(
+    [("function", "i4"), ("degree", "i4"), ("gamma", "f8"), ("coef0", "f8"), ("weight", "f8")], align=True
+)
+
+# A variable's flags.
+CAN_RISE = 1  # β < upper
+CAN_FALL = 2  # β > lower
+SECOND_GROUP = 4
+KEPT = 8  # stays in the working set for the next round
+
+#: `Job.level` for a gradient computed from β = 0 instead of from a snapshot.
+FROM_SCRATCH = -1
+
+#: What the host asks of one problem in one stage.
+JOB = np.dtype(
+    [
+        ("problem", "i4"),
+        ("first", "i4"),  # collect, update: a range of positions in the problem's `order`
+        ("last", "i4"),
+        ("level", "i4"),  # park, collect, update: which snapshot
+        ("width", "i4"),  # select, descend: the size of the working set
+        ("max_steps", "i4"),  # descend
+        ("tolerance", "f8"),  # descend: a violation that needs no step
+        ("reduction", "f8"),  # descend: stop at this share of the starting violation
+        ("margin", "f8"),  # park: how far beyond the extremes a parked variable must lie
+    ],
+    align=True,
+)
+
+#: What the stages report about one problem. This is all that the host reads in a round.
+STATUS = np.dtype(
+    [
+        ("active", "i4"),  # park: variables at the front of `order` that take part in rounds
+        ("parkable", "i4"),  # select: active variables that the previous extremes would park
+        ("kept", "i4"),  # descend: members that stay for the next round
+        ("sources", "i4"),  # descend, collect: entries in the source list
+        ("steps", "i4"),  # descend
+        ("low", "f8", (2,)),  # descend, measure: each group's least gradient that can rise
+        ("high", "f8", (2,)),  # descend, measure: each group's greatest gradient that can fall
+        ("decrease", "f8"),  # descend: of the objective
+        ("travel", "f8"),  # descend: Σ|Δβ|
+        ("multiplier", "f8", (2,)),  # measure: of each group's fixed sum; the gradient where β is free
+        ("objective", "f8"),  # measure
+        ("gap", "f8"),  # measure: primal less dual
+        ("mass", "f8"),  # measure: Σ|β|
+        ("spread", "f8"),  # measure: the range of Kβ
+    ],
+    align=True,
+)
+
+#: A rectangle of dot products for `fill`: a range of its row list against a range of cache columns.
+BLOCK = np.dtype([("first", "i4"), ("last", "i4"), ("first_column", "i4"), ("last_column", "i4")], align=True)
+
+
+class Points(NamedTuple):
+    """Data rows in one precision, which is that of `norms`."""
+
+    values: Array  # rows x width, or the stored values of CSR
+    indices: Array  # CSR only, sorted within a row
+    starts: Array  # CSR only
+    norms: Array  # squared
+    width: int
+    sparse: bool
+
+
+class Formula(NamedTuple):
+    """A kernel as a back end evaluates it. A problem's γ multiplies that of every factor."""
+
+    factors: Array
+    count: int
+    near: float  # a squared distance under this share of the squared norms comes from differences
+
+
+class Cache(NamedTuple):
+    """Stored dot products: that of rows s and t is at `slot[s] * stride + column[t]`.
+
+    They are in `dots32` or in `dots64`; the other is empty. A stride of 0 means no cache.
+    """
+
+    dots32: Array
+    dots64: Array
+    slot: Array
+    column: Array
+    stride: int
+
+
+class Evaluator(NamedTuple):
+    """All that it takes to produce kernel values of the training data in one precision."""
+
+    points: Points
+    formula: Formula
+    cache: Cache
+
+
+class Wave(NamedTuple):
+    """Problems that are solved together, as flat arrays."""
+
+    # By problem.
+    offsets: Array  # where its variables start
+    sizes: Array  # its variables, without the held-out rows that follow them
+    gamma: Array
+    status: Array
+    # By variable.
+    rows: Array
+    linear: Array
+    lower: Array
+    upper: Array
+    beta: Array
+    gradient: Array
+    flags: Array
+    order: Array  # each problem's variables: the active ones, then the parked ones, newest first
+    source_rows: Array  # the rows and coefficients that `update` sums over
+    source_coefficients: Array
+    snapshots: Array  # levels x variables: β when each level was parked
+    # By problem, `capacity` entries each.
+    members: Array  # the working set's variables; -1 is an empty place
+    moved_rows: Array  # a round's source rows again, for a row cache to read without the rest
+    capacity: int
+    groups: int
+    variables: int
+
+
+class Terms(NamedTuple):
+    """The coefficients of an expansion in compressed form, by output or by vector as a back end needs."""
+
+    starts: Array
+    indices: Array
+    coefficients: Array

@@ -1,0 +1,115 @@
+"""What the solver needs from a device: memory and a few array stages, with no policy in them."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.sparse import csr_array
+
+from .layout import Array, Cache, Evaluator, Formula, Points, Terms, Wave
+
+#: A NumPy array, canonical CSR, or a `DeviceMatrix`.
+Matrix = Any
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The sizes and rough costs from which the solver plans."""
+
+    first_width: int  # the working set of a problem's first round
+    capacity: int  # the largest working set
+    wave_problems: int  # the most problems in a wave
+    resident_grams: int  # the most working-set matrices that exist at once
+    cache_work: int  # multiply-adds per kernel value from which reading one beats computing it
+    rate: float  # multiply-adds a second; only to cut long stages into pieces that can be interrupted
+
+
+class Backend(Protocol):
+    """One device, for the length of one fit or prediction. `jobs` is a host array of JOB records."""
+
+    name: str
+    profile: Profile
+
+    def free_memory(self) -> int:
+        """Bytes that a fit may plan with when the user sets no limit."""
+
+    def empty(self, size: int, dtype: DTypeLike) -> Array: ...
+
+    def upload(self, array: np.ndarray) -> Array:
+        """`array` in the back end's memory. The two may share storage."""
+
+    def write(self, destination: Array, array: np.ndarray) -> None: ...
+
+    def scatter(self, destination: Array, indices: np.ndarray, values: np.ndarray) -> None: ...
+
+    def read(self, array: Array) -> np.ndarray:
+        """A host copy, once all earlier stages have finished."""
+
+    def synchronize(self) -> None: ...
+
+    def release_scratch(self) -> None:
+        """Free what the stages kept for the last wave. Called before each wave is placed."""
+
+    def load(
+        self, X: Matrix, center: np.ndarray | None, room: int, like: Points | None = None
+    ) -> tuple[Points, int]:
+        """X − center for float64 arithmetic, and the bytes that it took, at most `room` beside the norms.
+
+        With `like`, the result is dense or sparse as those points are.
+        """
+
+    def load_gram(self, K: Matrix, room: int) -> tuple[Points, Cache, int]:
+        """A dense kernel matrix as featureless points and their stored products, and the bytes taken.
+
+        Each point's norm is the greatest magnitude in its row.
+        """
+
+    def narrow(self, points: Points) -> Points:
+        """A float32 copy."""
+
+    def fill(
+        self,
+        points: Points,
+        cache: Cache,
+        rows: np.ndarray,
+        columns: Array,
+        regions: np.ndarray,
+        mirror: bool,
+    ) -> None:
+        """Store BLOCK regions of dot products between `rows` and the rows that `columns` lists.
+
+        `mirror` is for a whole Gram matrix: only one triangle is computed, and stored on both sides.
+        """
+
+    def park(self, wave: Wave, jobs: np.ndarray) -> None:
+        """Deactivate the variables at a bound that lie beyond the extremes, and snapshot the others."""
+
+    def select(self, wave: Wave, jobs: np.ndarray) -> None:
+        """Fill the working set with the kept members and each bucket's worst violators."""
+
+    def descend(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator) -> None:
+        """Run SMO on the working set, and list the variables that moved as sources."""
+
+    def collect(self, wave: Wave, jobs: np.ndarray) -> None:
+        """List as sources the variables of a range that differ from a snapshot."""
+
+    def update(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator) -> None:
+        """Add K[range, sources] · coefficients to the gradient, or to p if FROM_SCRATCH."""
+
+    def update_linear(self, wave: Wave, jobs: np.ndarray, points: Points) -> None:
+        """`update` for the linear kernel: sum the sources into one vector, then take products with it."""
+
+    def measure(self, wave: Wave, jobs: np.ndarray) -> None:
+        """Report on the solution over all variables."""
+
+    def terms(self, coefficients: csr_array) -> Terms:
+        """An outputs x vectors matrix, ready for `expand`."""
+
+    def expand(
+        self, points: Points, vectors: Points, formula: Formula, terms: Terms, outputs: int
+    ) -> np.ndarray:
+        """coefficients · K(vectors, points), as a host array of outputs x points in float64."""
+
+    def expand_bytes(self, vectors: int, outputs: int) -> int:
+        """The memory that `expand` needs for each point."""

@@ -1,0 +1,138 @@
+"""The fitted attributes that all five estimators have. Each is read from the model when asked for."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from ..kernels import Linear
+from ..solver import Ending
+from .model import Model
+
+
+class FittedAttributes:
+    _model: Model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in self.__dict__
+
+    @property
+    def _fitted(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._model
+
+    def _like_vectors(self, matrix: Any) -> Any:
+        """Sparse if the training data was, as in scikit-learn."""
+        vectors = self._fitted.expansion.vectors
+        if sparse.issparse(vectors):
+            return type(vectors)(matrix)
+        return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+    @property
+    def support_(self) -> np.ndarray:
+        """The training rows that are support vectors."""
+        return self._fitted.support
+
+    @property
+    def support_vectors_(self) -> Any:
+        """Those rows; empty for a precomputed kernel or a kernel function."""
+        expansion = self._fitted.expansion
+        return np.empty((0, 0)) if expansion.kernel is None else expansion.vectors
+
+    @property
+    def n_support_(self) -> np.ndarray:
+        return self._fitted.support_counts
+
+    @property
+    def dual_coef_(self) -> Any:
+        """Outputs x support vectors."""
+        return self._like_vectors(self._fitted.expansion.coefficients.copy())
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self._fitted.expansion.intercepts
+
+    @property
+    def coef_(self) -> Any:
+        """The linear kernel's w, as outputs x features. It is read-only."""
+        if not isinstance(self._fitted.expansion.kernel, Linear):
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        weights = self._like_vectors(self._fitted.expansion.weights.copy())
+        (weights.data if sparse.issparse(weights) else weights).flags.writeable = False
+        return weights
+
+    @property
+    def shape_fit_(self) -> tuple[int, ...]:
+        return self._fitted.shape
+
+    @property
+    def gamma_(self) -> float:
+        """The γ that was used: what "scale" or "auto" came to."""
+        return self._fitted.expansion.gamma
+
+    @property
+    def _gamma(self) -> float:
+        return self.gamma_  # scikit-learn has no public name for it, so programs read this one
+
+    @property
+    def n_iter_(self) -> Any:
+        """SMO steps: one number, or one for each output if there are several."""
+        steps = self._fitted.summaries["steps"]
+        return steps.copy() if len(steps) > 1 or self._fitted.decoder else int(steps[0])
+
+    @property
+    def ending_(self) -> str:
+        """ "converged", "precision floor", "step limit" or "time limit": the worst over the outputs."""
+        return Ending(self._fitted.summaries["ending"].max()).label
+
+    @property
+    def fit_status_(self) -> int:
+        """0 if the model is certified, and 1 if not."""
+        return int(self._fitted.summaries["ending"].any())
+
+    @property
+    def device_(self) -> str:
+        """Where the fit ran: "cpu" or "cuda:N"."""
+        return self._fitted.device
+
+    @property
+    def kkt_violation_(self) -> float:
+        """The worst output's violation of the optimality conditions, recomputed in float64."""
+        return float(self._fitted.summaries["violation"].max())
+
+    @property
+    def duality_gap_(self) -> float:
+        """The worst output's primal less its dual objective. NaN for a kernel that may be indefinite."""
+        return float(self._fitted.summaries["gap"].max())
+
+    @property
+    def dual_objective_(self) -> np.ndarray:
+        """For each output, the dual objective as a maximum. LIBSVM prints its negative."""
+        return self._fitted.summaries["dual"].copy()
+
+    @property
+    def primal_objective_(self) -> np.ndarray:
+        return self._fitted.summaries["dual"] + self._fitted.summaries["gap"]
+
+    @property
+    def margin_(self) -> np.ndarray:
+        """For each output, the margin's width 2 / ‖w‖ in the kernel's feature space."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 / np.sqrt(self._fitted.summaries["squared_norm"])
+
+    @property
+    def bounded_support_(self) -> np.ndarray:
+        """The rows of `support_` whose coefficient is at its bound in some output."""
+        return self.support_[self._fitted.bounded]
+
+    @property
+    def free_support_(self) -> np.ndarray:
+        """The other rows of `support_`. They lie on the margin."""
+        return self.support_[~self._fitted.bounded]
+
+    @property
+    def history_(self) -> np.ndarray:
+        """By round, the fields "objective" (dual, summed over the outputs) and "violation" (the worst)."""
+        return self._fitted.history

@@ -1,0 +1,88 @@
+"""Probabilities: Platt's sigmoid for each output, fitted on held-out folds, and coupling between pairs."""
+
+import numpy as np
+from scipy.special import expit
+
+from ..problems import Tasks
+
+# Three folds cost half of what five do, and beyond this many rows they calibrate as well.
+_MANY_ROWS = 5000
+_BINS = 64
+_LEAST_SLOPE = 1e-6
+_NEWTON_STEPS = 60
+
+
+def calibration_folds(
+    labels: np.ndarray, taking_part: np.ndarray, random: np.random.RandomState
+) -> np.ndarray:
+    """Stratified folds of the rows that take part. A class's only row gets -1, so no fold lacks a class."""
+    shuffled = random.permutation(taking_part)
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    by_class = by_class[np.bincount(labels[by_class])[labels[by_class]] > 1]
+    folds = np.full(len(labels), -1, np.int8)
+    folds[by_class] = np.arange(len(by_class)) % (3 if len(by_class) > _MANY_ROWS else 5)
+    return folds
+
+
+def fit_sigmoids(held_out: Tasks, decisions: np.ndarray, owners: np.ndarray, outputs: int) -> np.ndarray:
+    """Each output's slope and offset by weighted maximum likelihood. The slope is always positive."""
+    counts = np.bincount(owners, minlength=outputs)
+    means = np.bincount(owners, decisions, outputs) / counts
+    standard = decisions - means[owners]
+    spreads = np.sqrt(np.bincount(owners, standard**2, outputs) / counts)
+    spreads[spreads == 0] = 1
+    standard /= spreads[owners]
+
+    # Each side's values are pooled in narrow bins, so Newton's method runs on one small dense array.
+    sides = 2 * owners + (held_out.targets > 0)
+    cells = sides * _BINS + ((standard / (1 + np.abs(standard)) + 1) * (_BINS / 2)).astype(np.intp)
+    weights = np.bincount(cells, held_out.weights, outputs * 2 * _BINS).reshape(outputs, -1)
+    x = np.bincount(cells, held_out.weights * standard, weights.size).reshape(outputs, -1)
+    x /= np.where(weights > 0, weights, 1)
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    # Platt's targets stop short of 0 and 1, which keeps the slope finite on separable data.
+    doubt = 1 / (np.bincount(sides, held_out.weights > 0, 2 * outputs).reshape(outputs, 2) + 2)
+    targets = np.column_stack([doubt[:, 0], 1 - doubt[:, 1]]).repeat(_BINS, axis=1)
+
+    prior = np.clip((weights * targets).sum(axis=1), 1e-12, 1 - 1e-12)
+    flat = np.column_stack([np.full(outputs, _LEAST_SLOPE), np.log(prior / (1 - prior))])
+    fitted = _newton(flat.copy(), x, targets, weights)
+    fitted = np.where(fitted[:, :1] > _LEAST_SLOPE, fitted, flat)
+    slopes = fitted[:, 0] / spreads
+    return np.column_stack([slopes, fitted[:, 1] - slopes * means])
+
+
+def _newton(fitted: np.ndarray, x: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def loss(parameters: np.ndarray) -> np.ndarray:
+        logits = parameters[:, :1] * x + parameters[:, 1:]
+        softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
+        return (weights * (softplus - targets * logits)).sum(axis=1)
+
+    best, length = loss(fitted), np.ones((len(fitted), 1))
+    for _ in range(_NEWTON_STEPS):
+        chances = expit(fitted[:, :1] * x + fitted[:, 1:])
+        residuals, curvatures = weights * (chances - targets), weights * chances * (1 - chances)
+        by_slope, by_offset = (residuals * x).sum(axis=1), residuals.sum(axis=1)
+        xx, x1, ones = ((curvatures * x**power).sum(axis=1) + 1e-12 * (power != 1) for power in (2, 1, 0))
+        steps = np.column_stack([ones * by_slope - x1 * by_offset, xx * by_offset - x1 * by_slope])
+        steps *= length / (xx * ones - x1**2)[:, None]
+        if np.abs(steps).max() < 1e-5:
+            break
+        trial = loss(fitted - steps)
+        better = trial <= best
+        fitted[better], best[better] = (fitted - steps)[better], trial[better]
+        length = np.where(better[:, None], np.minimum(2 * length, 1), length / 4)
+    return fitted
+
+
+def couple(chances: np.ndarray, classes: int) -> np.ndarray:
+    """Class probabilities from each pair's chance that its first class wins (Wu, Lin and Weng's second method)."""
+    first, second = np.triu_indices(classes, 1)
+    wins = np.zeros((len(chances), classes, classes))
+    wins[:, first, second], wins[:, second, first] = chances, 1 - chances
+    # They minimise pᵀQp subject to Σp = 1. Adding 1 to Q keeps that minimum and makes the matrix regular.
+    quadratic = 1 - wins * wins.transpose(0, 2, 1)
+    diagonal = np.arange(classes)
+    quadratic[:, diagonal, diagonal] += np.square(wins).sum(axis=1)
+    solution = np.maximum(np.linalg.solve(quadratic, np.ones((classes, 1)))[:, :, 0], 1e-15)
+    return solution / solution.sum(axis=1, keepdims=True)

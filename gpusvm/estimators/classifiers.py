@@ -1,0 +1,258 @@
+"""SVC and NuSVC."""
+
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state, compute_class_weight, compute_sample_weight
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metaestimators import available_if
+
+from .. import problems
+from ..problems import Tasks
+from ..solver import Batch
+from .base import C_RANGE, NU_RANGE, BaseSVM
+from .calibration import calibration_folds
+from .plan import Plan
+from .schemes import Decoder, code_book, column_tasks, pair_tasks
+from .source import Source
+from .targets import checked_labels, encode_classes
+
+_NO_CODE = np.empty((0, 0), np.int8)
+
+
+def _wants_probabilities(estimator: "BaseClassifier") -> bool:
+    if not estimator._calibrates:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+class BaseClassifier(ClassifierMixin, BaseSVM):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseSVM._parameter_constraints,
+        # "deprecated" is scikit-learn's default, and arrives with its estimators' `get_params()`.
+        "probability": ["boolean", StrOptions({"deprecated"})],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
+        "break_ties": ["boolean"],
+        "random_state": ["random_state"],
+        "multiclass": [StrOptions({"ovo", "ovr", "dag", "ecoc"})],
+    }
+    _one_class_left = "Invalid input - all samples with positive weights belong to the same class."
+
+    probability: bool | str
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+    random_state: Any
+    multiclass: str
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    @property
+    def _calibrates(self) -> bool:
+        return bool(self.probability) and self.probability != "deprecated"
+
+    def _random(self) -> np.random.RandomState:
+        return check_random_state(
+            0 if self.random_state is None else self.random_state
+        )  # fits repeat by default
+
+    def _class_weights(self, classes: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if self.class_weight is None:
+            return np.ones(len(classes))
+        weights = compute_class_weight(self.class_weight, classes=classes, y=y)
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise ValueError(f"class_weight must hold finite weights of 0 or more; got {self.class_weight}.")
+        return weights
+
+    def _plan(self, source: Source, rows: np.ndarray, y: Any, weights: np.ndarray) -> Plan:
+        y, gamma = checked_labels(y, len(rows)), self._gamma_for(source, rows)
+        if y.ndim == 2:
+            return self._plan_multilabel(source, rows, y.astype(int), weights, gamma)
+        classes, labels = encode_classes(y)
+        class_weights = self._class_weights(classes, y)
+        weights = weights * class_weights[labels]
+        class_totals = np.bincount(labels, weights, len(classes))
+        if np.count_nonzero(class_totals) < 2:
+            raise ValueError(f"{self._one_class_left} Give positive weights to rows of at least two classes.")
+        scheme = self.multiclass if len(classes) > 2 else "ovo"
+        code = code_book(scheme, len(classes), self._random()) if scheme in ("ovr", "ecoc") else _NO_CODE
+        decoder = Decoder(scheme, classes, class_weights, class_totals == 0, code)
+        self._require_feasible(
+            np.where(code > 0, class_totals[:, None], 0).sum(axis=0) if code.size else None, class_totals
+        )
+
+        by_row = np.zeros(source.count, np.intp)
+        by_row[rows] = labels
+        if not (keep := weights > 0).all():
+            # One row of each weightless class stays, so that no task is empty.
+            keep[[np.argmax(labels == label) for label in np.flatnonzero(decoder.absent)]] = True
+            rows, labels, weights = rows[keep], labels[keep], weights[keep]
+        if decoder.by_pairs:
+            lengths, tasks = pair_tasks(rows, labels, weights, len(classes))
+        else:
+            lengths, tasks = column_tasks(rows, code.shape[1], lambda some: (code[labels, some].T, weights))
+        folds = calibration_folds(by_row, rows, self._random()) if self._calibrates else None
+        return Plan(gamma, lengths, tasks, partial(self._formulate, gamma=gamma), folds, by_row, decoder)
+
+    def _plan_multilabel(
+        self, source: Source, rows: np.ndarray, y: np.ndarray, weights: np.ndarray, gamma: float
+    ) -> Plan:
+        self._class_weights(np.arange(2), np.arange(2))
+        keep, count = weights > 0, y.shape[1]
+
+        def columns(some: slice) -> tuple[np.ndarray, np.ndarray]:
+            by_side = np.array([compute_sample_weight(self.class_weight, column) for column in y.T[some]])
+            return 2 * y.T[some, keep] - 1, (by_side * weights)[:, keep]
+
+        lengths, tasks = column_tasks(rows[keep], count, columns)
+        for label in range(count):
+            signs, costs = columns(slice(label, label + 1))
+            self._require_feasible(costs[signs > 0].sum(keepdims=True), costs[0])
+        decoder = Decoder("multilabel", np.arange(count), np.ones(count), np.zeros(count, bool), _NO_CODE)
+        folds = (
+            calibration_folds(np.zeros(source.count, int), rows[keep], self._random())
+            if self._calibrates
+            else None
+        )
+        return Plan(gamma, lengths, tasks, partial(self._formulate, gamma=gamma), folds, None, decoder)
+
+    def _require_feasible(self, positive: np.ndarray | None, weights: np.ndarray) -> None:
+        """`positive` is the part of `weights` on each task's positive side, or None for all pairs of them."""
+
+    @property
+    def _decoder(self) -> Decoder:
+        assert self._fitted.decoder is not None
+        return self._fitted.decoder
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._decoder.classes
+
+    @property
+    def class_weight_(self) -> np.ndarray:
+        return self._decoder.class_weights
+
+    @property
+    def dual_coef_(self) -> Any:
+        """For pairs, scikit-learn's (classes − 1) x support vectors; otherwise outputs x support vectors."""
+        if not self._decoder.by_pairs:
+            return super().dual_coef_
+        classes, entries = len(self.classes_), self._fitted.expansion.coefficients.tocoo()
+        first, second = (side[entries.row] for side in np.triu_indices(classes, 1))
+        own_class = np.arange(classes).repeat(self.n_support_)[entries.col]
+        packed = np.zeros((classes - 1, entries.shape[1]))
+        packed[np.where(own_class == first, second - 1, first), entries.col] = entries.data
+        return self._like_vectors(packed)
+
+    @property
+    def probA_(self) -> np.ndarray:
+        """LIBSVM's A for each output: its first class has the chance 1 / (1 + exp(A · decision + B))."""
+        return np.empty(0) if self._fitted.sigmoids is None else -self._fitted.sigmoids[:, 0]
+
+    @property
+    def probB_(self) -> np.ndarray:
+        sign = 1 if self._decoder.is_binary else -1  # a lone pair's decision value is for its second class
+        return np.empty(0) if self._fitted.sigmoids is None else sign * self._fitted.sigmoids[:, 1]
+
+    def _scores(self, values: np.ndarray) -> np.ndarray:
+        if self._decoder.is_binary:
+            return values[:, 0]
+        return (
+            values
+            if self._decoder.by_pairs and self.decision_function_shape == "ovo"
+            else self._decoder.scores(values)
+        )
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Two classes: positive for `classes_[1]`. More: a score for each class, or a value for each pair."""
+        return self._map_values(X, self._scores)
+
+    def predict(self, X: Any) -> np.ndarray:
+        decoder = self._decoder
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        return self._map_values(X, partial(decoder.predict, break_ties=self.break_ties))
+
+    @available_if(_wants_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        if self._fitted.sigmoids is None:
+            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+        return self._map_values(X, partial(self._decoder.probabilities, sigmoids=self._fitted.sigmoids))
+
+    @available_if(_wants_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+
+class SVC(BaseClassifier):
+    """C-support vector classification, with the parameters and attributes of `sklearn.svm.SVC`.
+
+    `C=inf` is the hard margin. `multiclass` is "ovo", "ovr", "dag" or "ecoc". `device` is "auto", "cpu",
+    "cuda" or "cuda:N". `max_time` is in seconds, and `memory_limit` is bytes or text such as "2GB"; it
+    takes the place of `cache_size`, which has no effect. `n_jobs` spreads a many-class fit over the local
+    GPUs, or over the workers of the back end that `joblib.parallel_config` names.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseClassifier._parameter_constraints,
+        "C": C_RANGE,
+    }
+    C: float
+
+    def __init__(
+        self, *, C: float = 1.0, kernel: Any = "rbf", degree: int = 3, gamma: str | float = "scale",
+        coef0: float = 0.0, shrinking: bool = True, probability: bool = False, tol: float = 1e-3,
+        cache_size: float = 200, class_weight: Any = None, verbose: bool = False, max_iter: int = -1,
+        decision_function_shape: str = "ovr", break_ties: bool = False, random_state: Any = None,
+        multiclass: str = "ovo", device: str = "auto", max_time: float | None = None,
+        memory_limit: int | str | None = None, n_jobs: int | None = None,
+    ) -> None:  # fmt: skip
+        self._store(locals())
+
+    def _formulate(self, tasks: Tasks, gamma: float) -> Batch:
+        return problems.c_svc(tasks, gamma, self.C)
+
+
+class NuSVC(BaseClassifier):
+    """ν-support vector classification: `sklearn.svm.NuSVC`, with the further parameters of `SVC`."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseClassifier._parameter_constraints,
+        "nu": NU_RANGE,
+    }
+    _one_class_left = "The specified nu is infeasible: all samples with positive weights belong to one class."
+    nu: float
+
+    def __init__(
+        self, *, nu: float = 0.5, kernel: Any = "rbf", degree: int = 3, gamma: str | float = "scale",
+        coef0: float = 0.0, shrinking: bool = True, probability: bool = False, tol: float = 1e-3,
+        cache_size: float = 200, class_weight: Any = None, verbose: bool = False, max_iter: int = -1,
+        decision_function_shape: str = "ovr", break_ties: bool = False, random_state: Any = None,
+        multiclass: str = "ovo", device: str = "auto", max_time: float | None = None,
+        memory_limit: int | str | None = None, n_jobs: int | None = None,
+    ) -> None:  # fmt: skip
+        self._store(locals())
+
+    def _formulate(self, tasks: Tasks, gamma: float) -> Batch:
+        return problems.nu_svc(tasks, gamma, self.nu)
+
+    def _require_feasible(self, positive: np.ndarray | None, weights: np.ndarray) -> None:
+        if positive is None:
+            lightest = weights[weights > 0].min()
+            shares = np.array([lightest / (lightest + weights.max())])
+        else:
+            shares = np.minimum(positive, weights.sum() - positive) / weights.sum()
+        largest = 2 * shares.min(where=shares > 1e-15, initial=0.5)
+        if self.nu > largest * (1 + 1e-12):
+            raise ValueError(
+                f"The specified nu is infeasible: these classes' sizes and weights allow at most {largest:.4g}, "
+                f"not {self.nu}. Lower nu, or pass class_weight='balanced'."
+            )

@@ -1,0 +1,85 @@
+"""Checking y."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.multiclass import type_of_target
+
+from ..matrices import require_finite
+
+#: One-vs-one makes 8 million problems of this many classes. More are almost surely not classes.
+MOST_CLASSES = 4096
+
+
+def _shaped(y: Any, count: int) -> np.ndarray:
+    """One row of y for each row of X, with a single column flattened."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    if y.ndim not in (1, 2) or not y.size:
+        raise ValueError(
+            f"y should be a 1d array, or have one column for each target; its shape is {y.shape}."
+        )
+    if len(y) != count:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {count} rows and y has {len(y)}."
+        )
+    if y.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y must be real.")
+    if y.ndim == 2 and y.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
+        warnings.warn(message, DataConversionWarning, stacklevel=5)
+        return y[:, 0]
+    return y
+
+
+def checked_targets(y: Any, count: int) -> np.ndarray:
+    """Regression targets, as outputs x rows."""
+    y = _shaped(y, count).astype(np.float64)
+    require_finite(y, "y")
+    return y.reshape(count, -1).T
+
+
+def checked_labels(y: Any, count: int) -> np.ndarray:
+    """A label for each row, or rows x labels of 0 and 1."""
+    y = _shaped(y, count)
+    if y.dtype.kind == "f":
+        require_finite(y, "y")
+    if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y.flat):
+        from pandas import isna
+
+        if (missing := np.argwhere(isna(y))).size:
+            raise ValueError(
+                f"Input y contains NaN in row {missing[0, 0]}. Remove that row or fill in its label."
+            )
+        raise ValueError(
+            "Unknown label type: y is an object array that is not all text. Convert it with astype."
+        )
+    if y.dtype.kind == "f" and (y != np.floor(y)).any():
+        raise ValueError(
+            "Unknown label type: continuous. A classifier needs classes; use SVR for such targets."
+        )
+    if y.ndim == 2 and not np.isin(y, (0, 1)).all():
+        raise ValueError(
+            f"Unknown label type: {type_of_target(y)}. A y with several columns must be multi-label, all 0 and 1."
+        )
+    return y
+
+
+def encode_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's number among them."""
+    classes = np.unique(y)
+    if len(classes) < 2:
+        raise ValueError(
+            f"The number of classes has to be greater than one; got 1 class ({classes.tolist()[0]!r}). "
+            "Add rows of another class, or use OneClassSVM."
+        )
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. "
+            "If it is a quantity use SVR; if it is an identifier, choose another target."
+        )
+    return classes, np.searchsorted(classes, y)

@@ -1,0 +1,68 @@
+"""A fitted model as scikit-learn's own estimator, which LIBSVM then evaluates."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import svm
+
+_KERNELS = ("rbf", "linear", "poly", "sigmoid", "precomputed")
+
+
+def _refusal(estimator: Any) -> str | None:
+    decoder = estimator._fitted.decoder
+    if not (estimator._has_kernel_function or estimator.kernel in _KERNELS):
+        return f"the kernel {estimator.kernel!r}; it has {', '.join(_KERNELS)}"
+    if decoder and decoder.scheme == "multilabel":
+        return "a multi-label model; fit one model for each label"
+    if decoder and decoder.scheme != "ovo":
+        return f"multiclass={decoder.scheme!r}; fit with multiclass='ovo'"
+    if not decoder and len(estimator.intercept_) > 1:
+        return "multi-output regression; fit one model for each target"
+    return None
+
+
+def _full_csr(dense: np.ndarray) -> sparse.csr_array:
+    """CSR that stores its zeros too: LIBSVM reads the values as a dense matrix."""
+    rows, columns = dense.shape
+    indices = np.tile(np.arange(columns, dtype=np.int32), rows)
+    return sparse.csr_array(
+        (dense.ravel(), indices, np.arange(rows + 1, dtype=np.int32) * columns), dense.shape
+    )
+
+
+def convert(estimator: Any) -> Any:
+    if reason := _refusal(estimator):
+        raise ValueError(f"scikit-learn cannot hold {reason}.")
+    model = estimator._fitted
+    name = next(kind.__name__ for kind in type(estimator).__mro__ if kind.__name__ in svm.__all__)
+    twin = getattr(svm, name)()
+    twin.set_params(**{key: getattr(estimator, key) for key in twin.get_params() if key != "probability"})
+
+    vectors, dual_coef = estimator.support_vectors_.copy(), estimator.dual_coef_
+    twin._sparse = sparse.issparse(vectors)
+    if twin._sparse:
+        dual_coef = _full_csr(dual_coef.toarray())
+        vectors.indices, vectors.indptr = vectors.indices.astype(np.int32), vectors.indptr.astype(np.int32)
+    else:
+        vectors = np.ascontiguousarray(vectors)
+    twin.support_, twin.support_vectors_ = model.support.copy(), vectors
+    twin.dual_coef_, twin.intercept_ = dual_coef, estimator.intercept_.copy()
+    sign = -1 if model.decoder and model.decoder.is_binary else 1  # LIBSVM's first class is the positive one
+    twin._dual_coef_, twin._intercept_ = sign * twin.dual_coef_, sign * twin.intercept_
+    twin._n_support = model.support_counts.copy() if model.decoder else model.support_counts.repeat(2)
+    twin._gamma = estimator.gamma_
+    twin._probA, twin._probB = (
+        getattr(estimator, "probA_", np.empty(0)),
+        getattr(estimator, "probB_", np.empty(0)),
+    )
+    twin._effective_probability = model.sigmoids is not None
+    if model.sigmoids is not None:
+        twin.probability = True
+    if model.training_input is not None:
+        twin._BaseLibSVM__Xfit = model.training_input
+    shared = "classes_ class_weight_ offset_ fit_status_ n_iter_ shape_fit_ n_features_in_ feature_names_in_"
+    for attribute in shared.split():
+        if hasattr(estimator, attribute):
+            setattr(twin, attribute, getattr(estimator, attribute))
+    return twin

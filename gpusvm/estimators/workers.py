@@ -1,0 +1,137 @@
+"""Handing independent pieces of work to the workers of joblib's active back end, each on its own GPU."""
+
+import math
+import os
+import pickle
+import platform
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from itertools import islice
+from typing import Any, NamedTuple
+
+from joblib import effective_n_jobs
+from joblib.parallel import get_active_backend
+from sklearn import config_context, get_config
+from sklearn.utils.parallel import Parallel, delayed
+
+from ..backends.cuda import discovery
+from ..backends.cuda.device_matrix import is_on_device
+
+
+class Seat(NamedTuple):
+    """A worker's place among those that see the same devices."""
+
+    number: int
+    workers: int
+    threads: int = 1  # pieces that it runs at once
+
+
+_seat: ContextVar[Seat | None] = ContextVar("seat", default=None)
+
+
+def _gpus_for(device: str) -> list[int]:
+    return discovery.usable_gpus() if device in ("auto", "cuda") else []
+
+
+def placement(device: str) -> tuple[str, int]:
+    """The device that this worker takes for an estimator's `device`, and how many fits share its memory."""
+    seat = _seat.get()
+    if seat is None:
+        return device, 1
+    devices = [f"cuda:{gpu}" for gpu in _gpus_for(device)] or [device]
+    return devices[seat.number % len(devices)], math.ceil(seat.workers / len(devices)) * seat.threads
+
+
+class Workers:
+    """The workers that `n_jobs` stands for. With a `count` of 0, the caller does the work itself.
+
+    Unless `joblib.parallel_config` names a back end, they are threads, one for each local GPU. A CPU
+    gets none, since the solver already uses all its cores.
+    """
+
+    def __init__(self, n_jobs: int | None, device: str, X: Any) -> None:
+        backend, _ = get_active_backend(prefer="threads")
+        self._client = getattr(backend, "client", None)
+        if n_jobs == 1 or _seat.get() or is_on_device(X):
+            self.count = 0
+        elif self._client:
+            self.count = 0 if _in_dask_worker() else backend.effective_n_jobs(n_jobs)
+        else:
+            wanted = effective_n_jobs(n_jobs)
+            count = min(wanted, len(_gpus_for(device))) if wanted > 1 and backend.uses_threads else wanted
+            self.count = count if count > 1 else 0
+
+    def map(self, work: Callable[[Any, Any], Any], shared: Any, pieces: Iterable[Any]) -> Iterator[Any]:
+        """`work(shared, piece)` for each piece, in any order. `shared` goes to each worker once."""
+        if self._client:
+            yield from _map_on_dask(self._client, self.count, work, shared, iter(pieces))
+            return
+        pieces = iter(pieces)
+        with Parallel(self.count, prefer="threads", batch_size=1) as parallel:
+            # joblib does not say which worker runs a call, so each turn has one call for each seat.
+            while turn := list(islice(pieces, self.count)):
+                yield from parallel(
+                    delayed(_work_seated)(Seat(number, len(turn)), work, shared, piece)
+                    for number, piece in enumerate(turn)
+                )
+
+
+def _work_seated(seat: Seat, work: Callable[[Any, Any], Any], shared: Any, piece: Any) -> Any:
+    token = _seat.set(seat)
+    try:
+        return work(shared, piece)
+    finally:
+        _seat.reset(token)
+
+
+def _in_dask_worker() -> bool:
+    from distributed.worker import thread_state
+
+    return hasattr(thread_state, "execution_state")
+
+
+def _devices_seen() -> tuple[str, str | None]:
+    return platform.node(), os.environ.get("CUDA_VISIBLE_DEVICES")
+
+
+def _dask_seats(client: Any) -> dict[str, Seat]:
+    views, threads = client.run(_devices_seen, on_error="ignore"), client.nthreads()
+    sizes, taken, seats = Counter(views.values()), Counter[Any](), {}
+    for address, view in sorted(views.items()):
+        seats[address] = Seat(taken[view], sizes[view], threads.get(address, 1))
+        taken[view] += 1
+    return seats
+
+
+def _work_on_dask(setup: tuple[Any, ...], piece: bytes) -> Any:
+    from distributed import get_worker
+
+    seats, config, work, shared = setup
+    late_arrival = max(seats.values(), default=Seat(0, 1))
+    with config_context(**config):
+        return _work_seated(seats.get(get_worker().address, late_arrival), work, shared, pickle.loads(piece))
+
+
+def _map_on_dask(
+    client: Any, workers: int, work: Callable[[Any, Any], Any], shared: Any, pieces: Iterator[Any]
+) -> Iterator[Any]:
+    """Through the back end's client, since joblib would scatter the data, which then dies with a worker."""
+    from cloudpickle import dumps
+    from distributed import as_completed
+
+    def submit(function: Callable[..., Any], *arguments: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return client.submit(function, *arguments, pure=False)
+
+    def next_tasks(count: int) -> list[Any]:
+        return [submit(_work_on_dask, setup, dumps(piece)) for piece in islice(pieces, count)]
+
+    # As a task's result, the data passes between workers, and the scheduler can make it again.
+    setup = submit(pickle.loads, dumps((_dask_seats(client), get_config(), work, shared)))
+    running = as_completed(next_tasks(2 * workers), loop=client.loop)
+    for task in running:
+        running.update(next_tasks(1))
+        yield task.result()

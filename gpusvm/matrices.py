@@ -1,0 +1,131 @@
+"""The three kinds of data matrix: a NumPy array, canonical CSR, and a matrix that is already on a GPU."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .backends.cuda.device_matrix import DeviceMatrix, is_on_device
+from .backends.protocol import Matrix
+
+_CHUNK = 1 << 17  # values at a time, so that temporaries stay in the processor's cache
+_SAMPLE_ROWS = 31
+
+
+def checked_matrix(X: Any, estimator: Any = None) -> Matrix:
+    """X as a finite numeric matrix of one of the three kinds. The caller's data is never changed."""
+    if is_on_device(X):
+        X = X if isinstance(X, DeviceMatrix) else DeviceMatrix(X)
+    elif type(X) is not np.ndarray or X.ndim != 2 or not X.size or X.dtype.kind not in "fiub":
+        from sklearn.utils import check_array
+
+        if sparse.issparse(X):
+            X = _canonical(X)
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=estimator, input_name="X")
+        if X.dtype.kind not in "fiub":
+            X = X.astype(np.float64)
+    if not isinstance(X, DeviceMatrix) and not _is_native(X.dtype):
+        X = X.astype(np.float32 if X.dtype.itemsize < 4 else np.float64)
+    require_finite(X, "X")
+    return X
+
+
+def _is_native(dtype: np.dtype) -> bool:
+    return dtype.isnative and dtype.char not in "eg"
+
+
+def _canonical(X: Any) -> Matrix:
+    """CSR with sorted, distinct and valid indices: compiled code trusts them."""
+    if X.ndim != 2:
+        raise ValueError(f"Expected 2D input, got a sparse array of shape {X.shape}. Reshape your data.")
+    if X.shape[1] >= 2**31:
+        raise ValueError(f"X has {X.shape[1]:,} columns; the limit is 2,147,483,647. Drop the empty ones.")
+    if X.format in ("csr", "csc"):
+        # A new object, since even these checks and flags write to the one that they are asked of.
+        X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+        X.check_format(full_check=True)
+    X = X.tocsr()
+    if not X.has_canonical_format:
+        X = X.astype(np.float64)
+        X.sum_duplicates()
+    return X
+
+
+def require_finite(values: Matrix, name: str) -> None:
+    """Raise a ValueError that names the first row with NaN or infinity."""
+    if isinstance(values, DeviceMatrix):
+        suspects = np.flatnonzero(~np.isfinite(values.row_moments[0]))
+        found = next(((row, line) for row in suspects if not np.isfinite(line := values[[row]]).all()), None)
+    else:
+        stored = values.data if sparse.issparse(values) else values
+        with np.errstate(all="ignore"):
+            if stored.dtype.kind != "f" or np.isfinite(stored.sum()):
+                return
+        places = np.argwhere(~np.isfinite(stored))  # none if only the sum overflowed
+        found = (places[0, 0], stored[tuple(places[0])]) if len(places) else None
+        if found and sparse.issparse(values):
+            found = np.searchsorted(values.indptr, found[0], side="right") - 1, found[1]
+    if found:
+        kind = "NaN" if np.isnan(found[1]).any() else "infinity"
+        raise ValueError(
+            f"Input {name} contains {kind} in row {found[0]}. Remove that row or fill in the value."
+        )
+
+
+def dense_if_cheap(X: Matrix) -> Matrix:
+    """A sparse matrix that is tiny or well filled as a dense one, which is faster and can be centred."""
+    cheap = sparse.issparse(X) and X.shape[0] * X.shape[1] <= max(_CHUNK, 2 * X.nnz)
+    return X.toarray() if cheap else X
+
+
+def row_range(X: Matrix, first: int, last: int) -> Matrix:
+    if first == 0 and last >= X.shape[0]:
+        return X
+    return X.row_range(first, last) if isinstance(X, DeviceMatrix) else X[first:last]
+
+
+def row_moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's mean and variance, from which `variance` serves any subset of the rows."""
+    if isinstance(X, DeviceMatrix):
+        return X.row_moments
+    count, width = X.shape
+    with np.errstate(over="ignore", invalid="ignore"):  # the solver names an overflow
+        if sparse.issparse(X):
+            lengths = np.diff(X.indptr)
+            owners = np.repeat(np.arange(count), lengths)
+            means = np.bincount(owners, X.data, count) / width
+            squares = np.bincount(owners, (X.data - means[owners]) ** 2, count) + (width - lengths) * means**2
+            return means, squares / width
+        means, squares, step = np.empty(count), np.empty(count), max(_CHUNK // width, 1)
+        for first in range(0, count, step):
+            rows = slice(first, first + step)
+            means[rows] = np.einsum("ij->i", X[rows], dtype=np.float64) / width
+            deviations = X[rows] - means[rows, None]
+            squares[rows] = np.einsum("ij,ij->i", deviations, deviations)
+    return means, squares / width
+
+
+def variance(moments: tuple[np.ndarray, np.ndarray], rows: np.ndarray) -> float:
+    """The variance of all values in those rows."""
+    means, variances = moments[0][rows], moments[1][rows]
+    with np.errstate(over="ignore", invalid="ignore"):
+        means -= means[0]  # so that constant data gives exactly 0
+        means -= means.sum() / len(rows)
+        return float((variances.sum() + np.square(means).sum()) / len(rows))
+
+
+def center_of(X: Matrix) -> np.ndarray | None:
+    """A point amid the rows, from which distances lose the fewest digits, or None if the origin will do.
+
+    It is a sample's median, because subtracting that leaves a mostly zero column as it is.
+    """
+    if sparse.issparse(X):
+        return None
+    count = min(X.shape[0], _SAMPLE_ROWS)
+    sample = np.sort(X[np.arange(count) * X.shape[0] // count].astype(np.float64), axis=0)
+    center = sample[count // 2]
+    # Wide data is dear to copy, so it moves only for a real gain.
+    with np.errstate(over="ignore"):
+        if X.shape[1] >= 128 and 4 * np.square(sample - center).sum() > np.square(sample).sum():
+            return None
+    return center.copy()

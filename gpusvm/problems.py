@@ -1,0 +1,147 @@
+"""Each formulation as the solver's one dual problem, in β = y·α, and its solution as a decision function."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .solver import Batch, Solution
+from .solver.batch import offsets_of
+from .solver.certificate import margin_of
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """Learning tasks over one data matrix, as flat arrays. No task is empty."""
+
+    offsets: np.ndarray
+    rows: np.ndarray
+    targets: np.ndarray  # ±1 for classification
+    weights: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, self.offsets[:-1], dtype=np.float64)
+
+    def where(self, keep: np.ndarray) -> "Tasks":
+        return Tasks(
+            offsets_of(self.sums(keep).astype(np.int64)),
+            self.rows[keep],
+            self.targets[keep],
+            self.weights[keep],
+        )
+
+    @staticmethod
+    def join(parts: Sequence["Tasks"]) -> "Tasks":
+        columns = zip(*((part.lengths, part.rows, part.targets, part.weights) for part in parts), strict=True)
+        lengths, rows, targets, weights = map(np.concatenate, columns)
+        return Tasks(offsets_of(lengths), rows, targets, weights)
+
+
+def _batch(
+    offsets: np.ndarray, gamma: float, rows: np.ndarray, linear: np.ndarray, bounds: np.ndarray,
+    start: np.ndarray | None = None, groups: int = 1, by_margin: bool = False,
+) -> Batch:  # fmt: skip
+    """Problems whose variables each lie between 0 and a signed bound. A second group is the negative ones."""
+    return Batch(
+        offsets=offsets,
+        sizes=(offsets[1:] - offsets[:-1]).astype(np.int32),
+        gamma=np.full(len(offsets) - 1, gamma, np.float64),
+        rows=rows.astype(np.int32, copy=False),
+        linear=linear,
+        lower=np.minimum(bounds, 0.0),
+        upper=np.maximum(bounds, 0.0),
+        start=np.zeros(len(rows)) if start is None else start,
+        second_group=bounds < 0 if groups == 2 else np.zeros(len(rows), bool),
+        groups=groups,
+        by_margin=by_margin,
+    )
+
+
+def _costs(tasks: Tasks, C: float) -> np.ndarray:
+    return np.where(tasks.weights > 0, C, 0.0) * tasks.weights  # an infinite C leaves a weight of 0 at 0
+
+
+def _pour(tasks: Tasks, capacities: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Fill each task's capacities in order until they hold its total."""
+    poured = np.empty(len(capacities))
+    # Task by task, since one running sum would let a task's rounding depend on those before it.
+    for first, last, total in zip(
+        tasks.offsets[:-1].tolist(), tasks.offsets[1:].tolist(), totals, strict=True
+    ):
+        poured[first] = total
+        poured[first + 1 : last] = total - capacities[first : last - 1].cumsum()
+    return np.clip(poured, 0.0, capacities)
+
+
+def _twins(rising: np.ndarray, falling: np.ndarray) -> np.ndarray:
+    """Regression has two variables for each row, side by side: α and −α*."""
+    return np.column_stack([rising, falling]).ravel()
+
+
+def c_svc(tasks: Tasks, gamma: float, C: float) -> Batch:
+    return _batch(tasks.offsets, gamma, tasks.rows, -tasks.targets, tasks.targets * _costs(tasks, C))
+
+
+def largest_nu(tasks: Tasks) -> np.ndarray:
+    """The greatest feasible ν of each classification task, or 0 if one side has no weight."""
+    total, positive = tasks.sums(tasks.weights), tasks.sums(tasks.weights * (tasks.targets > 0))
+    negative = tasks.sums(tasks.weights * (tasks.targets < 0))
+    return 2 * np.minimum(positive, negative) / np.maximum(total, np.finfo(float).tiny)
+
+
+def nu_svc(tasks: Tasks, gamma: float, nu: float) -> Batch:
+    """A task for which ν is infeasible, such as a calibration fold at the very limit, takes its greatest."""
+    totals = np.minimum(nu, largest_nu(tasks)) * tasks.sums(tasks.weights) / 2
+    positive, negative = (_pour(tasks, tasks.weights * (tasks.targets == side), totals) for side in (1, -1))
+    bounds = tasks.targets * tasks.weights
+    return _batch(
+        tasks.offsets, gamma, tasks.rows, np.zeros(len(bounds)), bounds, positive - negative, 2, True
+    )
+
+
+def one_class(tasks: Tasks, gamma: float, nu: float) -> Batch:
+    start = _pour(tasks, tasks.weights, nu * tasks.sums(tasks.weights))
+    return _batch(tasks.offsets, gamma, tasks.rows, np.zeros(len(start)), tasks.weights, start)
+
+
+def epsilon_svr(tasks: Tasks, gamma: float, C: float, epsilon: float) -> Batch:
+    costs, linear = _costs(tasks, C), _twins(epsilon - tasks.targets, -epsilon - tasks.targets)
+    return _batch(2 * tasks.offsets, gamma, tasks.rows.repeat(2), linear, _twins(costs, -costs))
+
+
+def nu_svr(tasks: Tasks, gamma: float, C: float, nu: float) -> Batch:
+    costs = _costs(tasks, C)
+    start = _pour(tasks, costs, nu * tasks.sums(costs) / 2)
+    linear = -tasks.targets.repeat(2)
+    return _batch(
+        2 * tasks.offsets,
+        gamma,
+        tasks.rows.repeat(2),
+        linear,
+        _twins(costs, -costs),
+        _twins(start, -start),
+        2,
+    )
+
+
+def scales_and_intercepts(batch: Batch, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
+    """Each problem's decision function is scale · Kβ + intercept."""
+    multipliers = solution.reports["multiplier"]
+    if batch.groups == 1:
+        return np.ones(len(batch)), 0.0 - multipliers[:, 0]
+    intercepts = -multipliers.mean(axis=1)
+    if not batch.by_margin:
+        return np.ones(len(batch)), intercepts
+    margins = margin_of(multipliers)
+    scales = 1 / np.where(margins > 0, margins, 1.0)
+    # Where one side has no weight, β is 0 and the other side always wins.
+    can_rise = np.logical_or.reduceat(batch.upper > 0, batch.offsets[:-1])
+    can_fall = np.logical_or.reduceat(batch.lower < 0, batch.offsets[:-1])
+    return scales, np.where(can_rise & can_fall, intercepts * scales, 1.0 * can_rise - can_fall)

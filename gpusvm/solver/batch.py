@@ -1,0 +1,101 @@
+"""The one problem that the solver knows, many at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+_BY_VARIABLE = ("rows", "linear", "lower", "upper", "start", "second_group")
+_BY_PROBLEM = ("sizes", "gamma")
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, out=offsets[1:], dtype=np.int64)
+    return offsets
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The ranges [start, start + length), joined."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Problems of the form: minimise ½ βᵀKβ + pᵀβ, with lower ≤ β ≤ upper and each group's sum of β fixed.
+
+    A problem's variables may be followed by held-out rows, whose other entries are all 0. They take no
+    part, and get their value of Kβ at the end.
+    """
+
+    offsets: np.ndarray  # int64, one more than there are problems
+    sizes: np.ndarray  # int32, without the held-out rows
+    gamma: np.ndarray  # multiplies the kernel's own
+    rows: np.ndarray  # int32: each variable's row of the data
+    linear: np.ndarray  # p
+    lower: np.ndarray
+    upper: np.ndarray
+    start: np.ndarray  # a feasible β, which also fixes the sums
+    second_group: np.ndarray  # bool
+    groups: int = 1
+    by_margin: bool = False  # the model divides β by half the gap between the groups' multipliers
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def hard_margins(self) -> np.ndarray:
+        """Which problems have an infinite bound."""
+        return np.logical_or.reduceat(np.isinf(self.upper - self.lower), self.offsets[:-1])
+
+    def variables(self, problems: np.ndarray) -> np.ndarray | slice:
+        """Where the entries of some problems, in rising order, are in the flat arrays."""
+        if problems[-1] - problems[0] + 1 == len(problems):
+            return slice(self.offsets[problems[0]], self.offsets[problems[-1] + 1])
+        return ranges(self.offsets[problems], self.lengths[problems])
+
+    def take(self, problems: np.ndarray) -> "Batch":
+        """Some of the problems, in rising order."""
+        if len(problems) == len(self):
+            return self
+        variables = self.variables(problems)
+        return replace(
+            self,
+            offsets=offsets_of(self.lengths[problems]),
+            **{name: getattr(self, name)[problems] for name in _BY_PROBLEM},
+            **{name: getattr(self, name)[variables] for name in _BY_VARIABLE},
+        )
+
+    @staticmethod
+    def join(batches: Sequence["Batch"]) -> "Batch":
+        """Batches of one formulation over the same data, as one."""
+        if len(batches) == 1:
+            return batches[0]
+        return replace(
+            batches[0],
+            offsets=offsets_of(np.concatenate([batch.lengths for batch in batches])),
+            **{
+                name: np.concatenate([getattr(b, name) for b in batches])
+                for name in _BY_PROBLEM + _BY_VARIABLE
+            },
+        )
+
+    def holding_out(self, rows: np.ndarray, counts: np.ndarray) -> "Batch":
+        """The same problems, each followed by its count of `rows` as further held-out rows."""
+        places = np.repeat(self.offsets[1:], counts)
+        return replace(
+            self,
+            offsets=self.offsets + offsets_of(counts),
+            **{
+                name: np.insert(getattr(self, name), places, rows if name == "rows" else 0)
+                for name in _BY_VARIABLE
+            },
+        )
+
+    def held_out(self) -> np.ndarray:
+        """Where the held-out rows are in the flat arrays."""
+        return ranges(self.offsets[:-1] + self.sizes, self.lengths - self.sizes)

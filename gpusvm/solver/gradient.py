@@ -1,0 +1,151 @@
+"""Keeping a wave's gradient current: updates, shrinking, and a bound on its rounding error."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..backends.layout import FROM_SCRATCH, JOB, Evaluator, Wave
+from .batch import Batch
+from .cache import RowCache
+from .data import TrainingData
+from .limits import pieces
+from .waves import LEVELS
+
+
+def jobs_for(problems: np.ndarray, **fields: object) -> np.ndarray:
+    jobs = np.zeros(len(problems), JOB)
+    jobs["problem"] = problems
+    for name, values in fields.items():
+        jobs[name] = values
+    return jobs
+
+
+class Gradient:
+    """g = Kβ + p on the back end. Rounds keep it current for the active variables only.
+
+    Each shrink parks a level of variables and snapshots β, so that a level comes back for the price of the
+    variables that moved since. `ids` are the problems' numbers in the whole batch, which the cache goes by.
+    """
+
+    def __init__(
+        self, data: TrainingData, batch: Batch, wave: Wave, dtype: DTypeLike,
+        cache: RowCache | None, ids: np.ndarray, deadline: float,
+    ) -> None:  # fmt: skip
+        self._data, self._backend, self._batch, self._wave = data, data.backend, batch, wave
+        self._cache, self._ids, self._deadline = cache, ids, deadline
+        self._losses = cache.losses if cache else 0
+        gamma = batch.gamma.max()
+        self.exact = data.evaluator(np.float64, gamma)
+        self.working = self.exact if dtype == np.float64 else data.evaluator(dtype, gamma)
+        self._value_error = data.value_errors(batch.gamma, dtype)
+        #: The host's copy of the wave's status.
+        self.status = self._backend.read(wave.status)
+        self.levels = np.zeros(len(batch), np.int32)
+        # Level k is the positions [active_before[k + 1], active_before[k]) of `order`.
+        self._active_before = np.zeros((len(batch), LEVELS + 1), np.int32)
+        # Σ|Δβ| over the updates since the whole gradient was last computed in float64.
+        self._travel = np.zeros(len(batch))
+        self.kernel_values = np.zeros(len(batch))
+
+    def read_status(self) -> np.ndarray:
+        self.status = self._backend.read(self._wave.status)
+        return self.status
+
+    def _update(self, jobs: np.ndarray, evaluator: Evaluator) -> None:
+        first, targets = jobs["first"].copy(), jobs["last"] - jobs["first"]
+        sources = self.status["sources"][jobs["problem"]].astype(float)
+        if self._data.is_linear and not evaluator.cache.stride:
+            self._backend.update_linear(self._wave, jobs, evaluator.points)
+            return
+        self.kernel_values[jobs["problem"]] += targets * sources
+        work = targets @ sources * self._data.work * (2 if evaluator is self.exact else 1)
+        for start, end in pieces(self._backend, work, self._deadline):
+            if end - start < 1:
+                jobs["first"], jobs["last"] = first + targets * start, first + targets * end
+            self._backend.update(self._wave, jobs, evaluator)
+
+    def _refresh(
+        self,
+        problems: np.ndarray,
+        level: int,
+        among: object,
+        first: object,
+        last: object,
+        evaluator: Evaluator,
+    ) -> None:
+        """g = g₀ + K(β − β₀) at positions [first, last). Only the first `among` positions differ from β₀."""
+        self._backend.collect(self._wave, jobs_for(problems, last=among, level=level))
+        self.read_status()
+        self._update(jobs_for(problems, first=first, last=last, level=level), evaluator)
+
+    def follow_round(self, problems: np.ndarray) -> None:
+        """Update the active variables for the steps that these problems just took."""
+        status, evaluator = self.status, self.working
+        if self._cache:
+            counts = status["sources"][problems]
+            moved = self._backend.read(self._wave.moved_rows).reshape(-1, self._wave.capacity)[problems]
+            rows = moved[np.arange(self._wave.capacity) < counts[:, None]]
+            if self._cache.admit(rows, np.repeat(self._ids[problems], counts), self._deadline):
+                evaluator = evaluator._replace(cache=self._cache.cache)
+        self._update(jobs_for(problems, last=status["active"][problems]), evaluator)
+        self._travel[problems] += status["travel"][problems]
+
+    def park(self, problems: np.ndarray, margin: np.ndarray | float = 0.0) -> None:
+        """Shrink. The new number of active variables comes with the next status."""
+        self._active_before[problems, self.levels[problems]] = self.status["active"][problems]
+        self._backend.park(self._wave, jobs_for(problems, level=self.levels[problems], margin=margin))
+        self.levels[problems] += 1
+
+    def _activate_all(self, problems: np.ndarray) -> None:
+        self.status["active"][problems] = self._batch.sizes[problems]
+        self.levels[problems] = 0
+        self._backend.write(self._wave.status, self.status)
+
+    def unpark(self, problems: np.ndarray) -> None:
+        """Bring every level up to date in the working precision, and make all variables active."""
+        problems = problems[self.levels[problems] > 0]
+        if not len(problems):
+            return
+        bounds, evaluator = self._active_before, self.working
+        bounds[problems, self.levels[problems]] = self.status["active"][problems]
+        if self._cache and self._cache.losses == self._losses:
+            evaluator = evaluator._replace(cache=self._cache.cache)
+        for level in range(self.levels[problems].max()):
+            some = problems[self.levels[problems] > level]
+            survivors = bounds[some, level + 1]
+            self._refresh(some, level, survivors, survivors, bounds[some, level], evaluator)
+        self._activate_all(problems)
+
+    def recompute(self, problems: np.ndarray) -> None:
+        """Compute the whole gradient in float64, and make all variables active."""
+        sizes = self._batch.sizes[problems]
+        self._refresh(problems, FROM_SCRATCH, sizes, 0, sizes, self.exact)
+        self._travel[problems] = 0
+        self._activate_all(problems)
+
+    def recompute_near_violators(self, problems: np.ndarray) -> None:
+        """Compute g in float64 wherever rounding could hide a violation, and park the other variables.
+
+        All variables must be active, and the status must hold their extremes.
+        """
+        self.park(problems, margin=2 * self.error(problems))
+        sizes, near = self._batch.sizes[problems], self.read_status()["active"][problems]
+        # Where that is most of them, the rest are worth a gradient that is exact all over.
+        most = near > 0.75 * sizes
+        if most.any():
+            self.recompute(problems[most])
+        if not most.all():
+            self._refresh(problems[~most], FROM_SCRATCH, sizes[~most], 0, near[~most], self.exact)
+
+    def error(self, problems: np.ndarray) -> np.ndarray:
+        """A bound on the error of any entry."""
+        return self._value_error[problems] * self._travel[problems]
+
+    def compute_held_out(self) -> None:
+        lengths, sizes = self._batch.lengths, self._batch.sizes
+        problems = np.flatnonzero(lengths > sizes)
+        self._refresh(problems, FROM_SCRATCH, sizes[problems], sizes[problems], lengths[problems], self.exact)
+
+    def measure(self, problems: np.ndarray) -> np.ndarray:
+        """The status of these problems over all their variables."""
+        self._backend.measure(self._wave, jobs_for(problems))
+        return self.read_status()[problems]

@@ -1,0 +1,163 @@
+"""The rescue of a problem on which SMO crawls: an interior-point solve, which SMO then polishes."""
+
+import os
+import threading
+from functools import cache
+
+import numpy as np
+from scipy import sparse
+from threadpoolctl import ThreadpoolController
+
+from .batch import Batch
+from .certificate import RUNNING, largest_mass, margin_of
+from .data import TrainingData
+from .interior_point import DenseHessian, FactoredHessian, Hessian, minimise
+from .limits import Settings
+from .solution import Ending
+
+#: No problem is rescued before this many steps.
+LEAST_PATIENCE = 30_000
+
+_MOST_DENSE = 3000  # variables: an iteration must stay short enough to interrupt
+_LEAST_DENSE = 400
+_MOST_FEATURES = 1000
+_STALL = 1e-13  # a relative fall of the objective that is only rounding
+
+
+def _can_factor(data: TrainingData, sizes: np.ndarray) -> np.ndarray:
+    width = data.X.shape[1]
+    narrow = data.is_linear and width <= _MOST_FEATURES
+    return (
+        narrow
+        & (sizes > 4 * width)
+        & (24.0 * sizes * width <= data.room)
+        & (sizes * float(width) ** 2 < 2e10)
+    )
+
+
+def _dense_size(
+    data: TrainingData, sizes: np.ndarray, undecided: np.ndarray, hard: np.ndarray, rescues: np.ndarray
+) -> np.ndarray:
+    """A hard margin starts small: a few rows are enough to show that data is inseparable."""
+    most = min(_MOST_DENSE, int((max(data.room, 0) / 40) ** 0.5))
+    wanted = np.maximum(np.where(hard, 0, 1.5 * undecided), _LEAST_DENSE * 1.5**rescues)
+    return np.minimum(np.minimum(wanted, most), sizes)
+
+
+def steps_before_rescue(
+    data: TrainingData, sizes: np.ndarray, active: np.ndarray, hard: np.ndarray, rescues: np.ndarray
+) -> np.ndarray:
+    """SMO goes on for as long as a rescue would take, so neither choice loses more than half the time.
+
+    The costs are in SMO steps, and fixed: a choice that followed timings would not repeat.
+    """
+    dense = _dense_size(data, sizes, active, hard, rescues)
+    cost = 0.004 * dense**3 + 1.5 * dense**2
+    if data.is_linear:
+        width = float(data.X.shape[1])
+        cost = np.where(_can_factor(data, sizes), sizes * (40 + 2 * width + 0.01 * width**2), cost)
+    return (LEAST_PATIENCE + cost) * 2.0**rescues
+
+
+_blas = cache(ThreadpoolController)
+_blas_lock = cache(threading.Lock)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_blas_lock.cache_clear)
+
+
+def rescue(
+    data: TrainingData,
+    problem: Batch,
+    beta: np.ndarray,
+    gradient: np.ndarray,
+    report: np.void,
+    settings: Settings,
+) -> None:
+    """Improve `beta` in place if that lowers the objective, and send the problem back to SMO or end it."""
+    stalled = report["objective"] > report["rescued_objective"] - _STALL * abs(report["objective"])
+    if report["rescues"] >= 2 and stalled:
+        report["ending"] = Ending.PRECISION_FLOOR
+        return
+    # One BLAS thread, since the bits of a factorisation depend on the number.
+    with _blas_lock(), _blas().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+        try:
+            report["objective"] -= _improve(data, problem, beta, gradient, report, settings)
+        except np.linalg.LinAlgError:  # an indefinite kernel is left to SMO
+            pass
+    report["rescues"] += 1
+    report["rescued_objective"], report["ending"] = report["objective"], RUNNING
+
+
+def _subproblem(
+    data: TrainingData, problem: Batch, beta: np.ndarray, gradient: np.ndarray, report: np.void
+) -> tuple[np.ndarray, Hessian | None]:
+    """The variables to solve for and their kernel matrix: all if possible, or else the least decided."""
+    lower, upper = problem.lower[: len(beta)], problem.upper[: len(beta)]
+    movable = np.flatnonzero(lower < upper)
+    if _can_factor(data, problem.sizes)[0]:
+        rows = data.host_rows(problem.rows[movable])
+        return movable, FactoredHessian(
+            (rows.toarray() if sparse.issparse(rows) else rows).astype(float, copy=False)
+        )
+
+    excess = gradient - report["multiplier"][problem.second_group[: len(beta)].astype(int)]
+    # How hard its gradient presses a variable against its bound. It is negative for a violator.
+    pressure = np.where(beta <= lower, excess, np.where(beta >= upper, -excess, -np.inf))[movable]
+    hard, free = problem.hard_margins(), np.count_nonzero(np.isinf(pressure))
+    size = int(
+        _dense_size(
+            data, np.array(len(movable)), np.array(np.count_nonzero(pressure <= 0)), hard, report["rescues"]
+        )[0]
+    )
+    if size < 2 or (free > size and not hard[0]):
+        return movable, None
+    chosen = np.sort(movable[np.argsort(pressure, kind="stable")[:size]])
+    return chosen, DenseHessian(data.host_matrix(problem.rows[chosen], problem.gamma[0]))
+
+
+def _improve(
+    data: TrainingData,
+    problem: Batch,
+    beta: np.ndarray,
+    gradient: np.ndarray,
+    report: np.void,
+    settings: Settings,
+) -> float:
+    """Returns how far the objective fell."""
+    chosen, hessian = _subproblem(data, problem, beta, gradient, report)
+    if hessian is None:
+        return 0.0
+    before, gradient = beta[chosen], gradient[chosen]
+    far = 4 * largest_mass(data, problem)[0]
+    lower, upper = (
+        np.nan_to_num(bound[chosen], posinf=far, neginf=-far) for bound in (problem.lower, problem.upper)
+    )
+    second = problem.second_group[chosen]
+    groups = np.column_stack([members for members in (~second, second) if members.any()]).astype(float)
+    gradient = gradient - report["multiplier"][second.astype(int)]
+    scale = abs(margin_of(report["multiplier"][None])[0]) if problem.by_margin else 1.0
+    tolerance = min(settings.tol * scale, 1e-2 * report["violation"])
+
+    after = minimise(
+        hessian, gradient - hessian.times(before), lower, upper, groups, before @ groups,
+        tolerance, lambda: settings.out_of_time,
+    )  # fmt: skip
+    for members in groups.T > 0:
+        after[members] = _with_sum(after[members], lower[members], upper[members], before[members].sum())
+    change = after - before
+    fall = -change @ (gradient + hessian.times(change) / 2)
+    if not fall > 0:
+        return 0.0
+    beta[chosen] = after
+    return float(fall)
+
+
+def _with_sum(x: np.ndarray, lower: np.ndarray, upper: np.ndarray, total: float) -> np.ndarray:
+    """Restore a group's sum by moving its free variables, and the others only if those have no room."""
+    shortfall = total - x.sum()
+    room = upper - x if shortfall > 0 else x - lower
+    free_room = np.minimum(x - lower, upper - x)
+    if abs(shortfall) <= 2.0**-52 * np.abs(x).max():
+        return x
+    shares = free_room if free_room.sum() >= abs(shortfall) else room
+    return np.clip(x + shortfall * shares / shares.sum(), lower, upper)
