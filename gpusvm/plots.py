@@ -46,6 +46,11 @@ def _dots(ax: Axes, points: np.ndarray, **style: Any) -> Any:
     return ax.scatter(points[:, 0], points[:, 1], **style)
 
 
+def _legend(ax: Axes, entries: list[Any]) -> None:
+    """Below the axes, where it hides nothing."""
+    ax.legend(handles=entries, loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=4, frameon=False)
+
+
 def _some(count: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(count)[:_MOST_POINTS]
 
@@ -103,9 +108,7 @@ def decision_boundary(
     rings = _dots(
         ax, vectors, s=70, facecolors="none", edgecolors="k", linewidths=0.6, label="support vector"
     )
-    ax.figure.legend(
-        handles=[*legend, rings], loc="outside lower center", ncols=min(len(legend) + 1, 5), frameon=False
-    )
+    _legend(ax, [*legend, rings])
     others = "\nother features at their medians" if X.shape[1] > 2 else ""
     ax.set_title(f"{type(svm).__name__}, {svm.kernel} kernel{others}", wrap=True)
     ax.set(xlabel=_literal(names[pair[0]]), ylabel=_literal(names[pair[1]]))
@@ -223,7 +226,7 @@ def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.set_ylabel("KKT violation", color="C0")
     right.set_ylabel("dual objective", color="C1")
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
-    right.legend(handles=lines, loc="center right")
+    _legend(ax, lines)
     return ax
 
 

@@ -1,0 +1,110 @@
+"""What the pictures show, read back from the axes."""
+
+import io
+
+import numpy as np
+import pytest
+from matplotlib.contour import ContourSet
+from matplotlib.figure import Figure
+from scipy import sparse
+from sklearn import svm
+from sklearn.datasets import make_blobs
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import gpusvm
+from gpusvm import plots
+
+X, Y = make_blobs(60, centers=3, cluster_std=0.6, random_state=0)
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()
+
+
+def contour_points(ax, level):
+    sets = [drawn for drawn in ax.collections if isinstance(drawn, ContourSet) and drawn.levels[0] == level]
+    return np.vstack([path.vertices for drawn in sets for path in drawn.get_paths()])
+
+
+def rings(ax):
+    return next(dots for dots in ax.collections if dots.get_label() == "support vector").get_offsets()
+
+
+def test_the_textbook_margin_in_the_units_of_the_data(ax):
+    points, labels = np.array([[2.0, 2], [2, 4], [4, 2], [5, 4]]), ["$a^$", "$a^$", "b", "b"]
+    model = make_pipeline(StandardScaler(), gpusvm.SVC(kernel="linear", C=np.inf, tol=1e-9)).fit(
+        points, labels
+    )
+    plots.decision_boundary(model, points, labels, ax=ax)
+    np.testing.assert_allclose(contour_points(ax, 0)[:, 0], 3, atol=1e-6)
+    assert set(contour_points(ax, 1)[:, 0].round(5)) == {2, 4}
+    np.testing.assert_allclose(rings(ax), points[model[-1].support_])
+    ax.figure.savefig(io.BytesIO())  # a label is never read as a formula
+
+
+def test_margins_of_three_classes_lie_where_a_pair_has_the_value_1(ax):
+    plots.decision_boundary(gpusvm.SVC(kernel="linear", tol=1e-7).fit(X, Y), X, Y, ax=ax)
+    reference = svm.SVC(kernel="linear", tol=1e-7, decision_function_shape="ovo").fit(X, Y)
+    values = np.abs(reference.decision_function(contour_points(ax, 1)))
+    assert np.abs(values - 1).min(axis=1).max() < 0.03
+
+
+def test_other_features_are_held_at_their_medians(ax):
+    wide = np.column_stack([X[:, 0] ** 2, X])
+    model = gpusvm.OneClassSVM(tol=1e-7).fit(sparse.csr_array(wide))
+    plots.decision_boundary(model, sparse.csr_array(wide), features=(2, 1), ax=ax)
+    frontier = contour_points(ax, 0)[:, ::-1]
+    rows = np.column_stack([np.full(len(frontier), np.median(wide[:, 0])), frontier])
+    np.testing.assert_allclose(svm.OneClassSVM(tol=1e-7).fit(wide).decision_function(rows), 0, atol=0.01)
+
+
+@pytest.mark.parametrize("epsilon", [0.1, 100])
+def test_regression_with_or_without_support_vectors(ax, epsilon):
+    model = make_pipeline(StandardScaler(), gpusvm.SVR(epsilon=epsilon)).fit(X, X[:, 0])
+    plots.decision_boundary(model, X, X[:, 0], ax=ax)
+    assert len(rings(ax)) == len(model[-1].support_)
+    corner = ax.collections[0].get_coordinates()[:2, :2].mean(axis=(0, 1))
+    assert ax.collections[0].get_array()[0, 0] == pytest.approx(model.predict([corner])[0])
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "target", "message"),
+    [
+        (gpusvm.SVC(kernel="precomputed"), X @ X.T, Y, "precomputed"),
+        (gpusvm.SVC(), X[:, :1], Y, "has 1"),
+        (gpusvm.SVR(), X, X, "several targets"),
+    ],
+)
+def test_models_with_no_boundary(ax, model, data, target, message):
+    with pytest.raises(ValueError, match=message):
+        plots.decision_boundary(model.fit(data, target), data, ax=ax)
+
+
+def test_convergence(ax):
+    model = gpusvm.SVC().fit(X, Y)
+    plots.convergence(model, ax=ax)
+    violation, tol = (line.get_ydata() for line in ax.lines)
+    assert violation[0] == 2 and violation[-1] <= tol[0] == 1e-3
+    objective = ax.figure.axes[1].lines[0].get_ydata()
+    assert (objective[0], objective[-1]) == pytest.approx((0, model.dual_objective_.sum()))
+
+
+def test_heat_map_takes_the_best_over_other_parameters(ax):
+    grid = {"svc__C": [10, 0.01], "svc__gamma": ["scale", 100, 0.001], "svc__kernel": ["rbf", "sigmoid"]}
+    search = GridSearchCV(make_pipeline(svm.SVC()), grid, cv=2).fit(X, Y)
+    plots.search_heat_map(search, ax=ax)
+    expected = search.cv_results_["mean_test_score"].reshape(2, 3, 2).max(axis=2)[::-1, ::-1]
+    np.testing.assert_array_equal(ax.images[0].get_array(), expected)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["0.001", "100", "scale"]
+
+
+def test_a_random_search_is_drawn_as_points(ax):
+    places = 10 ** np.random.default_rng(0).normal(size=(20, 2))
+    results = {"params": [{"gamma": gamma, "C": C} for gamma, C in places], "mean_test_score": np.arange(20)}
+    plots.search_heat_map(results, ax=ax)
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), places)
+    with pytest.raises(ValueError, match="no scores"):
+        plots.search_heat_map({"params": [{"degree": 2}], "mean_test_score": [1]}, ax=ax)
