@@ -11,6 +11,9 @@ from .results import counted
 
 _MOST_LISTED = 12
 _NOT_OF_THE_MODEL = ("cache_size", "device", "memory_limit", "verbose")
+_NOT_IN_LIBSVM_FILES = (
+    "rows", "free_support_vectors", "bounded_support_vectors", "converged", "steps", "rounds", "device"
+)  # fmt: skip
 
 #: The parameters that only some kernels have.
 KERNELS_USING = {
@@ -25,7 +28,7 @@ def describe(model: Any, schema: Schema | None = None) -> dict[str, Any]:
     svm = svm_of(model)
     parameters = {name: value for name, value in svm.get_params().items() if name not in _NOT_OF_THE_MODEL}
     classifies = is_classifier(svm)
-    return {
+    figures = {
         "estimator": type(svm).__name__,
         "parameters": parameters,
         "gamma": svm.gamma_ if svm.kernel in KERNELS_USING["gamma"] else None,
@@ -51,6 +54,11 @@ def describe(model: Any, schema: Schema | None = None) -> dict[str, Any]:
         "rounds": max(len(svm.history_) - 1, 0),
         "device": svm.device_,
     }
+    if svm.ending_ == "imported":
+        figures |= dict.fromkeys(_NOT_IN_LIBSVM_FILES)
+        known = ["kernel", "multiclass", "probability", *svm._fitted.file.parameters]
+        figures["parameters"] = {name: value for name, value in parameters.items() if name in known}
+    return figures
 
 
 def summary_fields(figures: dict[str, Any]) -> dict[str, str | None]:
@@ -62,10 +70,18 @@ def summary_fields(figures: dict[str, Any]) -> dict[str, str | None]:
     classes = figures["classes"]
     if classes is not None and len(classes) > 2:
         settings.append(parameters["multiclass"])
+    model = ", ".join([figures["estimator"], f"{kernel} kernel", *settings])
+    if figures["ending"] == "imported":
+        return {
+            "Model": model,
+            "Classes": None if classes is None else some_of(classes),
+            "Support vectors": f"{figures['support_vectors']:,}",
+            "Certificate": "none: imported from a LIBSVM file, which does not record the fit",
+        }
     ending = "converged" if figures["converged"] else f"NOT CONVERGED ({figures['ending']})"
     gap = "" if np.isnan(figures["duality_gap"]) else f", duality gap {figures['duality_gap']:.3g}"
     return {
-        "Model": ", ".join([figures["estimator"], f"{kernel} kernel", *settings]),
+        "Model": model,
         "Preprocessing": ", ".join(figures["preprocessing"]) or None,
         "Data": f"{counted(figures['rows'], 'row')}, {counted(figures['features'], 'feature')}",
         "Target": figures["target"] and f"column {figures['target']}",

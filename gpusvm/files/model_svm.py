@@ -46,6 +46,8 @@ _SCHEMES = ("ovo", "dag", "ovr", "ecoc", "multilabel")
 
 
 def stored_svm(estimator: Any) -> Part:
+    if getattr(estimator, "ending_", None) == Ending.IMPORTED.label:
+        raise ValueError("A model from a LIBSVM file has no fit to record. Keep that file, or use pickle.")
     if type(estimator) not in ESTIMATORS.values():
         raise ValueError(
             f"A model file holds gpusvm's {', '.join(ESTIMATORS)}, or a Pipeline that ends in one, and not "
