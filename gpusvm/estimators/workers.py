@@ -59,8 +59,9 @@ class Workers:
         elif self._client:
             self.count = 0 if _in_dask_worker() else backend.effective_n_jobs(n_jobs)
         else:
-            wanted = effective_n_jobs(n_jobs)
-            count = min(wanted, len(_gpus_for(device))) if wanted > 1 and backend.uses_threads else wanted
+            count = effective_n_jobs(n_jobs)
+            if count > 1 and getattr(backend, "uses_threads", False):
+                count = min(count, len(_gpus_for(device)))
             self.count = count if count > 1 else 0
 
     def map(self, work: Callable[[Any, Any], Any], shared: Any, pieces: Iterable[Any]) -> Iterator[Any]:

@@ -25,8 +25,8 @@ from .study import Findings, Result, Study, Trial, rows_of
 # many of the multiply-adds that it does in a second.
 _RATE_PER_VARIABLE = 5e4
 _MOST_FITS = 4096
-# A variable is held both in its own part and in the joined batch.
-_JOINED_VARIABLE_BYTES = 2 * VARIABLE_BYTES
+# A variable is held in its plan, in its own part and in the joined batch.
+_JOINED_VARIABLE_BYTES = 3 * VARIABLE_BYTES
 # What bad data or parameters raise. A trial that meets one is fitted alone, to fail as it would by itself.
 _REFUSALS = (ValueError, TypeError, MemoryError)
 
@@ -47,8 +47,8 @@ class _Decoding(NamedTuple):
 
 def _stand_in(svm: BaseSVM, decoding: _Decoding) -> Any:
     """The estimator without its support vectors. In the place of X it takes decision values."""
-    stand_in = copy.copy(svm)
-    vars(stand_in).update(_model=decoding, _map_values=lambda values, convert: convert(values))
+    stand_in: Any = copy.copy(svm)
+    stand_in._model, stand_in._map_values = decoding, lambda values, convert: convert(values)
     return stand_in
 
 

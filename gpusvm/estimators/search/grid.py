@@ -27,12 +27,12 @@ MOST_FITS = 1_000_000
 
 def grid_edges(tried: Sequence[Mapping[str, Any]], best: Mapping[str, Any]) -> dict[str, str]:
     """The parameters whose best value is the "lowest" or "highest" of three or more, and could go further."""
-    edges = {}
+    edges: dict[str, str] = {}
     for name, value in best.items():
         values = {point[name] for point in tried if isinstance(point.get(name), Real)}
-        if len(values) >= 3 and isinstance(value, Real) and value not in (0, math.inf):
-            if side := {min(values): "lowest", max(values): "highest"}.get(value):
-                edges[name] = side
+        can_go_further = isinstance(value, Real) and value not in (0, math.inf)
+        if can_go_further and len(values) >= 3 and value in (min(values), max(values)):
+            edges[name] = "lowest" if value == min(values) else "highest"
     return edges
 
 
@@ -95,7 +95,7 @@ class _BatchedSearch(BaseSearchCV):
         count = points.__len__()  # `len` overflows on an absurd grid
         if count * self.n_splits_ > MOST_FITS:
             raise ValueError(
-                f"{count:,} candidates on {self.n_splits_:,} splits make {count * self.n_splits_:,} fits, and "
+                f"{count:,} candidates on {self.n_splits_:,} splits make {count * self.n_splits_:,} fits; "
                 f"the limit is {MOST_FITS:,}. Use a coarser grid, or a randomized search with fewer draws."
             )
         return [Candidate(self._with(point), point) for point in points]

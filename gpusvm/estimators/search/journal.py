@@ -25,12 +25,16 @@ class Journal:
                 with suppress(ValueError, KeyError, TypeError, OverflowError):  # such as a line cut short
                     record = json.loads(line)
                     if record["search"] == fingerprint:
-                        self._known[record["fit"]] = {name: kind(record[name]) for name, kind in _FIELDS.items()}
+                        self._known[record["fit"]] = {
+                            name: kind(record[name]) for name, kind in _FIELDS.items()
+                        }
 
     def __len__(self) -> int:
         return len(self._known)
 
-    def run(self, study: Study, trials: Iterable[Trial], runner: Callable[[list[Trial]], Findings]) -> Findings:
+    def run(
+        self, study: Study, trials: Iterable[Trial], runner: Callable[[list[Trial]], Findings]
+    ) -> Findings:
         """The recorded results, then those that `runner` finds for the other trials."""
 
         def key(trial: Trial) -> str:

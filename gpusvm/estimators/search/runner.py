@@ -50,10 +50,10 @@ def run_trials(
             if verbose:
                 show(0)
             yield trial, result
-    warn_of_limits(endings)
+    _warn_of_limits(endings)
 
 
-def warn_of_limits(endings: Counter[int]) -> None:
+def _warn_of_limits(endings: Counter[int]) -> None:
     if stopped := sorted(ending for ending in endings if ending != Ending.CONVERGED):
         causes = " and ".join(f"{endings[ending]:,} at the {Ending(ending).label}" for ending in stopped)
         warnings.warn(

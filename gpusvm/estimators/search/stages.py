@@ -47,7 +47,8 @@ class Stage:
     entries: list[Entry]
 
 
-def _identity(value: Any) -> Hashable:
+def _identity(value: Any) -> Any:
+    """The same for equal plain values, and otherwise only for the very same object."""
     return (type(value), value) if value is None or isinstance(value, str | Number) else id(value)
 
 
@@ -148,7 +149,7 @@ def _transformed_fold(study: Study, fold: list[Trial]) -> Stage:
     front, params = clone(pipeline[:-1]), study.fit_params_for(split)
     weights = params.pop(_weight_keyword(pipeline), None)
     training = front.fit_transform(rows_of(study.X, split.train), rows_of(split.y, split.train), **params)
-    # Judged training rows are transformed anew: `fit_transform` may give something else, as TargetEncoder's does.
+    # Judged training rows are transformed anew, since `fit_transform` may differ, as TargetEncoder's does.
     blocks = [training, *(front.transform(rows_of(study.X, rows)) for rows in study.judge.judged_rows(split))]
     blocks = [checked_matrix(block) for block in blocks]
     X = sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)

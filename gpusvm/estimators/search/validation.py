@@ -74,7 +74,7 @@ def cross_validate(
     pre_dispatch: int | str = "2*n_jobs", return_train_score: bool = False, return_estimator: bool = False,
     return_indices: bool = False, error_score: str | float = np.nan,
 ) -> dict[str, Any]:  # fmt: skip
-    """`sklearn.model_selection.cross_validate`. A further key, "converged", says which fits were certified."""
+    """`sklearn.model_selection.cross_validate`. The key "converged" says which fits were certified."""
     X, y = indexable(X, host_array(y))
     cv = check_cv(cv, y, classifier=is_classifier(estimator))
     scorer = check_scoring(estimator, scoring, raise_exc=error_score == "raise")
