@@ -96,7 +96,7 @@ _OPTIONS: dict[str, Decorator] = {
         "random_state",
         type=click.IntRange(0, 2**32 - 1),
         metavar="N",
-        help="For calibration folds and ecoc codes. [default: 0]",
+        help="For shuffling folds, and for ecoc codes. [default: 0]",
     ),
     "tol": click.option(
         "--tol", type=_POSITIVE, metavar="X", help="The KKT violation to reach. [default: 0.001]"

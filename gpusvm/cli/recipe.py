@@ -33,7 +33,7 @@ class Recipe:
     parameters: dict[str, Any]  # those that the user gave
 
     def __post_init__(self) -> None:
-        known, kernel = self._class().get_params(), self.parameters.get("kernel", "rbf")
+        known, kernel = self.estimator_class().get_params(), self.parameters.get("kernel", "rbf")
         for name in self.parameters:
             flag = "-C" if name == "C" else f"--{name.replace('_', '-')}"
             if name not in known and name != "random_state":
@@ -44,7 +44,11 @@ class Recipe:
             raise click.UsageError("--scale does not apply to --kernel precomputed.")
 
     @property
-    def _class(self) -> Any:
+    def seed(self) -> int:
+        return self.parameters.get("random_state", 0)
+
+    @property
+    def estimator_class(self) -> Any:
         return getattr(gpusvm, ESTIMATORS[self.estimator])
 
     def read(self, path: str, options: ReadOptions) -> tuple[Dataset, Schema]:
@@ -68,7 +72,7 @@ class Recipe:
 
     def build(self, data: Dataset) -> Any:
         """The estimator, or a Pipeline that ends in it where `data`, from `read`, is filled or scaled."""
-        svm = self._class()
+        svm = self.estimator_class()
         svm.set_params(**{name: value for name, value in self.parameters.items() if hasattr(svm, name)})
         if "class_weight" in self.parameters:
             svm.set_params(class_weight=_class_weights(self.parameters["class_weight"], data.y))

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,19 +10,31 @@ from .data_options import data_options
 from .messages import Exit, shows_progress, stop
 from .model_options import model_options
 from .results import json_option, print_fields, print_json
+from .search_options import FOLDS, metric_option
 
 if TYPE_CHECKING:
+    from ..files.dataset import Dataset
     from ..files.options import ReadOptions
+    from ..files.schema import Schema
     from .recipe import Recipe
+
+output_option = click.option(
+    "-o", "--output", metavar="MODEL", help="[default: DATA's name with .gpusvm, in this folder]"
+)
 
 
 @click.command()
 @click.argument("path", metavar="DATA")
-@click.option("-o", "--output", metavar="MODEL", help="[default: DATA's name with .gpusvm, in this folder]")
+@output_option
+@click.option("--cv", type=FOLDS, metavar="K", help="Also score these settings by K-fold cross-validation.")
+@metric_option
 @model_options()
 @data_options()
 @json_option
-def train(path: str, output: str | None, recipe: "Recipe", reading: "ReadOptions", as_json: bool) -> None:
+def train(
+    path: str, output: str | None, cv: int | None, metric: str | None,
+    recipe: "Recipe", reading: "ReadOptions", as_json: bool,
+) -> None:  # fmt: skip
     """Train a model on a data file and save it.
 
     DATA is .npz (X and y), .npy, LIBSVM text, CSV, TSV or Parquet.
@@ -32,32 +44,62 @@ def train(path: str, output: str | None, recipe: "Recipe", reading: "ReadOptions
       gpusvm train data.npz --kernel rbf -C 10
       gpusvm train houses.csv --estimator svr --target price --scale standard
     """
-    from ..files.model import save, svm_of
-    from .description import describe, summary_fields
-    from .hints import hint_at_one_class, hint_at_scaling
-    from .inputs import require_device
-    from .recipe import svm_keywords
-
+    if metric and not cv:
+        raise click.UsageError("--metric scores the folds of --cv; give that too.")
     output = model_output(output, path, reading)
+    model, data, schema = prepare(recipe, path, reading)
+    if not cv:
+        report(fit_and_save(model, data, schema, output), None, as_json)
+        return
+    from .validation import cross_validated, score_line
+
+    scores = cross_validated(model, data, {}, cv, metric, recipe.seed)
+    figures = fit_and_save(model, data, schema, output)
+    figures["cross_validation"] = {"metric": scores["metric"], "folds": cv, **scores["results"][0]}
+    report(figures, score_line(scores), as_json)
+
+
+def prepare(recipe: "Recipe", path: str, reading: "ReadOptions") -> tuple[Any, "Dataset", "Schema"]:
+    """The unfitted model and its training data."""
+    from ..files.model import svm_of
+    from .hints import hint_at_scaling
+    from .inputs import require_device
+
     require_device(recipe.parameters.get("device"))
     data, schema = recipe.read(path, reading)
     model = recipe.build(data)
     if not recipe.scale:
         hint_at_scaling(svm_of(model), data, schema)
+    return model, data, schema
+
+
+def fit_and_save(model: Any, data: "Dataset", schema: "Schema", output: str) -> dict[str, Any]:
+    """Returns the figures for `report`."""
+    from ..files.model import save, svm_of
+    from .description import describe
+    from .hints import hint_at_one_class
+    from .recipe import svm_keywords
 
     started = time.perf_counter()
     svm_of(model).set_params(verbose=shows_progress())
     model.fit(data.X, data.y, **svm_keywords(model, sample_weight=data.sample_weight))
-    result = {"model": output, **describe(model, schema), "seconds": time.perf_counter() - started}
+    figures = {"model": output, **describe(model, schema), "seconds": time.perf_counter() - started}
     svm_of(model).set_params(verbose=False)
     save(model, output, schema)
-
     hint_at_one_class(model, data)
+    return figures
+
+
+def report(figures: dict[str, Any], validation: str | None, as_json: bool) -> None:
+    """Print a saved model's figures, and end with the code that its fit deserves."""
+    from .description import summary_fields
+
     if as_json:
-        print_json(result)
+        print_json(figures)
     else:
-        print_fields({**summary_fields(result), "Time": f"{result['seconds']:.2f} s", "Saved": output})
-    if not result["converged"]:
+        time_and_place = {"Time": f"{figures['seconds']:.2f} s", "Saved": figures["model"]}
+        print_fields({**summary_fields(figures), "Cross-validation": validation, **time_and_place})
+    if not figures["converged"]:
         stop(Exit.UNCONVERGED)
 
 
