@@ -107,8 +107,15 @@ class Job:
         if svm.class_weight:
             svm.class_weight = {number: svm.class_weight[label] for number, label in enumerate(labels)}
         method = "predict_proba" if self.wants_probability else "predict"
-        answers = gpusvm.cross_val_predict(svm, self.X, numbers, cv=splits, method=method)
-        return labels[answers.argmax(axis=1) if self.wants_probability else answers]
+        # A fold that is left with one class predicts it. It is fitted on all rows, and that fit is ignored.
+        parts = [(train, test, np.ptp(numbers[train]) == 0) for train, test in splits.split()]
+        cv = [(np.arange(len(numbers)) if constant else train, test) for train, test, constant in parts]
+        answers = gpusvm.cross_val_predict(svm, self.X, numbers, cv=cv, method=method)
+        answers = answers.argmax(axis=1) if self.wants_probability else answers
+        for train, test, constant in parts:
+            if constant:
+                answers[test] = numbers[train[0]]
+        return labels[answers]
 
 
 def _serial_numbers(X: Any, index_base: int, path: str) -> np.ndarray:

@@ -155,6 +155,11 @@ def test_cross_validation_by_probabilities():
     assert run("gsvm-train -b 1 -v 3 train").stdout == "Cross Validation Accuracy = 100%\n"
 
 
+def test_a_fold_that_is_left_with_one_class():
+    Path("train").write_text("1 1:9\n" + "0 1:1\n" * 9)
+    assert run("gsvm-train -c 100 -v 3 train").stdout == "Cross Validation Accuracy = 90%\n"
+
+
 def test_precomputed_rows_in_any_order():
     X, y = problem()
     K, some = X @ X.T + 1, np.random.default_rng(0).permutation(120)[:80]
