@@ -1,0 +1,58 @@
+"""Small fits on each of the CUDA back end's main paths: a program for a sanitizer to watch."""
+
+import sys
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from scipy import sparse
+
+import gpusvm
+from gpusvm.backends.cuda import runtime, sources
+from gpusvm.backends.cuda.launch import Kernels
+
+from . import Record, optimality
+from .contenders import device_context
+from .workloads import clusters
+
+
+def _is_right(model: str, X: Any, y: np.ndarray, params: Record) -> bool:
+    fitted = getattr(gpusvm, model)(device="cuda", **params).fit(X, y)
+    found = optimality.recompute(model, params, X, y, fitted.support_, fitted.dual_coef_)
+    return found.violation <= 2 * fitted.tol and np.isfinite(fitted.predict(X)).all()
+
+
+def exercise(rows: int) -> list[str]:
+    """The cases that went wrong."""
+    narrow, wide = clusters(rows, 5), clusters(rows // 2, 300, 3)
+    cases = {
+        "narrow": ("SVC", narrow.X, narrow.y, {}),
+        "wide": ("SVC", wide.X, wide.y, {}),
+        "sparse": ("SVC", sparse.csr_array(wide.X * (wide.X > 2)), wide.y > 0, {}),
+        "linear": ("SVC", narrow.X, narrow.y, {"kernel": "linear", "C": 0.01}),
+        "regression": ("SVR", narrow.X[: rows // 2], narrow.X[: rows // 2, 0], {"C": 0.1}),
+    }
+    return [name for name, case in cases.items() if not _is_right(*case)]
+
+
+def main() -> None:
+    emulated = "--emulator" in sys.argv
+    launched, launch = set(), Kernels.launch
+
+    def noted_launch(kernels: Kernels, name: str, *arguments: Any, **keywords: Any) -> None:
+        launched.add(name)
+        launch(kernels, name, *arguments, **keywords)
+
+    with (
+        device_context(emulated, checked=True),
+        mock.patch.object(runtime, "_POOLED_BYTES", 0),  # an overrun within a pool would go unseen
+        mock.patch.object(Kernels, "launch", noted_launch),
+    ):
+        wrong = exercise(40 if emulated else 1500)
+    print("Kernels not launched:", ", ".join(sorted(set(sources.kernels()) - launched)) or "none")
+    if wrong:
+        sys.exit(f"Wrong models: {', '.join(wrong)}")
+
+
+if __name__ == "__main__":
+    main()
