@@ -109,15 +109,22 @@ class StageRunner:
         split, source = entry.trial.split, self._source
         weights = checked_weights(entry.sample_weight, len(entry.train))
         plan = entry.svm._plan(source, entry.train, rows_of(split.y, split.train), weights)
-        held_out, outputs = np.concatenate(entry.judged), len(plan.lengths)
-        # With many class pairs a model is cheaper to ask, since it computes each kernel value once.
-        if self._study.judge.needs_model or outputs * len(held_out) > 2 * max(plan.variables, len(held_out)):
-            held_out = held_out[:0]
         # A plan also keeps 8 bytes for each row of the source.
-        variables = plan.variables + outputs * len(held_out) + 8 * source.count // _JOINED_VARIABLE_BYTES
+        variables = plan.variables + 8 * source.count // _JOINED_VARIABLE_BYTES
         if variables > self._most_variables:
             raise MemoryError("Only a lone fit is cut into parts.")
-        return _Fit(entry, plan, next(plan.parts(math.inf)), held_out), variables
+        held_out, outputs = np.concatenate(entry.judged), len(plan.lengths)
+        if self._wants_model(variables, outputs, len(held_out)):
+            held_out = held_out[:0]
+        return _Fit(entry, plan, next(plan.parts(math.inf)), held_out), variables + outputs * len(held_out)
+
+    def _wants_model(self, variables: int, outputs: int, judged: int) -> bool:
+        """Whether to build a model and ask it, rather than hold the judged rows out in every problem."""
+        if self._study.judge.needs_model or variables + outputs * judged > self._most_variables:
+            return True
+        # A model computes each kernel value once for all class pairs, but it copies rows of the data.
+        row_bytes = 16 * self._source.matrix.size / self._source.count
+        return outputs * judged > 2 * max(variables, judged) and outputs * _JOINED_VARIABLE_BYTES > row_bytes
 
     def _run_batch(self, fits: list[_Fit]) -> Findings:
         started = time.perf_counter()
@@ -167,19 +174,26 @@ class StageRunner:
         return self._study.judge.verdict(stand_in, inputs, entry.trial.split)
 
     def _judge_model(self, fit: _Fit, solution: Solution) -> Result:
-        study, entry, split = self._study, fit.entry, fit.entry.trial.split
-        estimator = svm = clone(entry.svm)
-        outcomes = [fit.part.outcome(solution, self._data)]
+        entry, outcome = fit.entry, fit.part.outcome(solution, self._data)
+        svm = clone(entry.svm)
         svm._adopt(
-            assemble(self._source, entry.train, svm._native_kernel(), fit.plan, outcomes), entry.sample
+            assemble(self._source, entry.train, svm._native_kernel(), fit.plan, [outcome]), entry.sample
         )
-        if entry.front is not None and not study.judge.needs_model:
-            vars(svm).pop("feature_names_in_", None)
-            return study.judge.verdict(svm, [self._source.X[rows] for rows in entry.judged], split)
-        if entry.front is not None:
-            estimator = copy.copy(study.candidates[entry.trial.candidate].estimator)
-            estimator.steps = [*entry.front.steps, (estimator.steps[-1][0], svm)]
-        return judge_fitted(study, estimator, entry.trial)
+        svm.memory_limit = self._data.room  # it predicts while the training data is still loaded
+        result = self._judge_svm(entry, svm)
+        svm.memory_limit = entry.svm.memory_limit
+        return result
+
+    def _judge_svm(self, entry: Entry, svm: BaseSVM) -> Result:
+        study, trial = self._study, entry.trial
+        if entry.front is None:
+            return judge_fitted(study, svm, trial)
+        if study.judge.needs_model:
+            pipeline = copy.copy(study.candidates[trial.candidate].estimator)
+            pipeline.steps = [*entry.front.steps, (pipeline.steps[-1][0], svm)]
+            return judge_fitted(study, pipeline, trial)
+        svm.__dict__.pop("feature_names_in_", None)  # the rows that are already transformed have no names
+        return study.judge.verdict(svm, [self._source.X[rows] for rows in entry.judged], trial.split)
 
 
 def judge_fitted(study: Study, estimator: Any, trial: Trial) -> Result:
