@@ -50,7 +50,9 @@ class Certificate:
         with np.errstate(invalid="ignore"):
             margin = np.abs(margin_of(status["low"] + status["high"]) / 2)
         known = np.isfinite(margin)
-        self.tolerance[problems[known]] = np.maximum(0.9 * self._tol * margin, self._noise[problems])[known]
+        self.tolerance[problems[known]] = np.maximum(0.9 * self._tol * margin, self._noise[problems] / 4)[
+            known
+        ]
 
     def rescale(self, problems: np.ndarray, status: np.ndarray) -> None:
         """Fit the tolerance to a measured solution: a tiny one needs a tiny tolerance."""
@@ -59,16 +61,36 @@ class Certificate:
             scale = np.abs(margin_of(status["multiplier"]))
         else:
             scale = np.minimum(status["spread"], 1.0)
-        self.tolerance[problems] = np.maximum(self._tol * scale, self._noise[problems])
+        self.tolerance[problems] = np.maximum(self._tol * scale, self._noise[problems] / 4)
 
-    def verdicts(self, problems: np.ndarray, status: np.ndarray, patience: int) -> np.ndarray:
-        """Endings. A problem gives up once `patience` verdicts have not seen its violation halved."""
+    def _ending(self, problems: np.ndarray, status: np.ndarray) -> np.ndarray:
+        """For problems that go no further: whether the violation and its own error are both within tol."""
+        promised = self._tol * (margin_of(status["multiplier"]) if self._batch.by_margin else 1.0)
+        doubt = np.maximum(violation_of(status, self._batch.groups), self._noise[problems])
+        return np.where(doubt <= promised, Ending.CONVERGED, Ending.PRECISION_FLOOR)
+
+    def verdicts(self, problems: np.ndarray, status: np.ndarray, final: bool) -> np.ndarray:
+        """Endings. A precision gives up where the violation does not halve; the `final` one tries longer."""
         self.rescale(problems, status)
         violation = violation_of(status, self._batch.groups)
-        promised = self._tol * (np.abs(margin_of(status["multiplier"])) if self._batch.by_margin else 1.0)
         self._strikes[problems] += violation > self._last_violation[problems] / 2
         self._last_violation[problems] = violation
+        reached, ending = violation <= self.tolerance[problems], self._ending(problems, status)
+        if final:
+            return np.where(reached | (self._strikes[problems] >= 4), ending, RUNNING)
+        return np.where(
+            reached, ending, np.where(self._strikes[problems] > 0, Ending.PRECISION_FLOOR, RUNNING)
+        )
 
-        over = (violation <= self.tolerance[problems]) | (self._strikes[problems] >= patience)
-        certified = (violation <= self.tolerance[problems]) & (self._noise[problems] <= promised)
-        return np.where(certified, Ending.CONVERGED, np.where(over, Ending.PRECISION_FLOOR, RUNNING))
+    def verdicts_on_crawling(
+        self, problems: np.ndarray, status: np.ndarray, reports: np.ndarray
+    ) -> np.ndarray:
+        """CRAWLING where a rescue can still help. A stall shows in the objective: the violation wanders."""
+        self.rescale(problems, status)
+        noise = self._noise[problems]
+        fall = reports["rescued_objective"] - status["objective"]
+        stalled = (reports["patience"] > 1) & (fall < noise * status["mass"])
+        hopeless = (
+            stalled | (reports["patience"] == 0) | (violation_of(status, self._batch.groups) < 16 * noise)
+        )
+        return np.where(hopeless & (reports["rescues"] > 0), self._ending(problems, status), Ending.CRAWLING)

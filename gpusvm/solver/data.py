@@ -15,6 +15,8 @@ from ..matrices import center_of
 # Float32 kernel values are tried only if they keep this relative accuracy, well inside float32's range.
 _SINGLE_ERROR = 1e-3
 _SINGLE_RANGE = (1e-15, 1e15)
+# Up to here a second precision costs more to set up than it saves.
+_FEW_ROWS = 256
 # Sums of kernel values times β must not overflow either.
 _LARGEST_VALUE = 1e250
 
@@ -94,6 +96,8 @@ class TrainingData:
 
     def suits_float32(self, gamma: float) -> bool:
         require_no_overflow(self.norm, self.rounding(gamma, np.float64))
+        if self.count <= _FEW_ROWS:
+            return False
         rounding, (least, most) = self.rounding(gamma, np.float32), _SINGLE_RANGE
         factors = [factor for _, factors in self.kernel.products() for factor in factors]
         scales = [self.norm, rounding.magnitude, *(gamma * factor.gamma for factor in factors)]

@@ -16,6 +16,8 @@ from .solution import HISTORY, REPORT, Ending, Solution
 from .waves import one_wave_bytes, plan_waves
 
 _RETRIES = 4
+# A fit that cannot be certified on kernel values this large is no model at all, and counts as an overflow.
+_HOPELESS_VALUE = 1e38
 
 
 def solve(data: TrainingData, batch: Batch, settings: Settings) -> Solution:
@@ -28,7 +30,7 @@ class _Driver:
         self._data, self._batch, self._settings = data, batch, settings
         self._beta, self._held_out = batch.start.copy(), np.zeros(len(batch.start))
         self._reports = np.zeros(len(batch), REPORT)
-        self._reports["ending"] = RUNNING
+        self._reports["ending"], self._reports["patience"] = RUNNING, 1
         self._history: list[tuple[np.ndarray, ...]] = []
 
     def run(self) -> Solution:
@@ -40,6 +42,10 @@ class _Driver:
             self._promote(single)
         while (endings == RUNNING).any():
             self._solve_waiting(endings == RUNNING, np.float64)
+
+        for gamma in set(batch.gamma[endings == Ending.PRECISION_FLOOR].tolist()):
+            if data.rounding(gamma, np.float64).magnitude > _HOPELESS_VALUE:
+                endings[(endings == Ending.PRECISION_FLOOR) & (batch.gamma == gamma)] = Ending.NON_FINITE
 
         history = np.empty(sum(len(entry[0]) for entry in self._history), HISTORY)
         for name, columns in zip(HISTORY.names or (), zip(*self._history, strict=True), strict=False):

@@ -101,19 +101,19 @@ def minimise(
         excess, shortfall = gradient - groups @ multipliers, sums - x @ groups
         # Each bound must be so near, or so cheap, that the gradient would not notice the difference.
         undecided = np.minimum(slacks * hessian.largest, prices).max()
-        if (
-            max(undecided * 1e3, np.abs(excess - prices[0] + prices[1]).max() * 10) < tolerance
-            or interrupted()
-        ):
-            break
-        if undecided < 1e-9 * tolerance:  # what is left of the residual is rounding
+        residual = np.abs(excess - prices[0] + prices[1]).max()
+        rounding = _EPSILON * hessian.largest * np.abs(x).sum()
+        solved = undecided < max(1e-3 * tolerance, 1e-2 * rounding) and residual < max(
+            0.1 * tolerance, rounding
+        )
+        if solved or undecided < 1e-6 * rounding or interrupted():
             break
         solve = hessian.solver((prices / slacks).sum(axis=0))
         along_groups = solve(groups)
         targets = np.zeros_like(slacks)
         for corrector in (False, True):
             step = solve(((sides * targets / slacks).sum(axis=0) - excess)[:, None])[:, 0]
-            multiplier_step = np.linalg.solve(groups.T @ along_groups, shortfall - step @ groups)
+            multiplier_step = np.linalg.lstsq(groups.T @ along_groups, shortfall - step @ groups)[0]
             slack_steps = sides * (step + along_groups @ multiplier_step)
             price_steps = (targets - prices * slack_steps) / slacks - prices
             length = min(_longest_step(slacks, slack_steps), _longest_step(prices, price_steps))

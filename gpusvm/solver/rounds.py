@@ -24,7 +24,7 @@ _ROUND_STEPS = 300
 
 
 def _own_step_limit(sizes: np.ndarray) -> np.ndarray:
-    return np.maximum(1e7, 5000.0 * sizes)
+    return np.maximum(5e7, 5000.0 * sizes)
 
 
 class Rounds:
@@ -44,13 +44,11 @@ class Rounds:
         self._certificate = Certificate(data, batch, settings.tol)
         self._width = np.full(len(batch), min(data.backend.profile.first_width, capacity), np.int32)
         self._hard = batch.hard_margins()
-        self._most_mass = np.full(len(batch), np.inf)
-        self._least_objective = -self._most_mass
+        self._least_objective = np.full(len(batch), -np.inf)
         if self._hard.any():
-            self._most_mass[self._hard] = largest_mass(data, batch)[self._hard]
-            self._least_objective[self._hard] = (
-                -self._most_mass[self._hard] * largest_linear(batch)[self._hard]
-            )
+            self._least_objective[self._hard] = -(largest_mass(data, batch) * largest_linear(batch))[
+                self._hard
+            ]
         self._steps, self._rounds, self._endings = reports["steps"], reports["rounds"], reports["ending"]
         self._objective = reports["objective"]
         self._step_limit = settings.max_steps if settings.max_steps >= 0 else 1 << 62
@@ -136,9 +134,9 @@ class Rounds:
         effort = steps + _ROUND_STEPS * self._rounds[live]
         spent = effort - self._first_effort[live]
         if spent.max() > LEAST_PATIENCE:
-            sizes, rescues = self._batch.sizes[live], self._reports["rescues"][live]
-            patience = steps_before_rescue(self._data, sizes, status["active"], self._hard[live], rescues)
-            self._endings[live[spent > patience]] = Ending.CRAWLING
+            sizes, patience = self._batch.sizes[live], self._reports["patience"][live]
+            allowed = steps_before_rescue(self._data, sizes, status["active"], self._hard[live], patience)
+            self._endings[live[spent > allowed]] = Ending.CRAWLING
         self._endings[live[(steps >= self._step_limit) | (effort >= self._effort_limit[live])]] = (
             Ending.STEP_LIMIT
         )
@@ -157,7 +155,12 @@ class Rounds:
         stopped, problems = problems[~running], problems[running]
         if len(stopped):
             self._gradient.recompute(stopped)
-            self._report(stopped, self._gradient.measure(stopped))
+            status = self._gradient.measure(stopped)
+            crawling = self._endings[stopped] == Ending.CRAWLING
+            self._endings[stopped[crawling]] = self._certificate.verdicts_on_crawling(
+                stopped[crawling], status[crawling], self._reports[stopped[crawling]]
+            )
+            self._report(stopped, status)
         if not len(problems):
             return
         had_parked = self._gradient.levels[problems] > 0
@@ -173,9 +176,7 @@ class Rounds:
         self._gradient.recompute_near_violators(problems)
         status = self._gradient.measure(problems)
         self._objective[problems] = status["objective"]
-        self._endings[problems] = self._certificate.verdicts(
-            problems, status, patience=1 if self._single else 4
-        )
+        self._endings[problems] = self._certificate.verdicts(problems, status, final=not self._single)
         ended = self._endings[problems] != RUNNING
         self._report(problems[ended], status[ended])
 
@@ -183,5 +184,4 @@ class Rounds:
         self._reports["violation"][problems] = np.maximum(violation_of(status, self._batch.groups), 0)
         for name in ("objective", "gap", "multiplier"):
             self._reports[name][problems] = status[name]
-        self._endings[problems[status["mass"] > self._most_mass[problems]]] = Ending.UNBOUNDED
         self._endings[problems[~np.isfinite(status["objective"])]] = Ending.NON_FINITE

@@ -31,6 +31,7 @@ REPORT = np.dtype(
         ("steps", "i8"),
         ("rounds", "i8"),
         ("rescues", "i8"),
+        ("patience", "f8"),  # scales the steps before the next rescue; 0 ends the problem there
         ("rescued_objective", "f8"),  # after the last rescue
         ("kernel_values", "f8"),  # computed or read from a cache
         ("violation", "f8"),  # NaN if a time limit left no time to measure it
