@@ -3,6 +3,8 @@
 Help must come at once, so these modules import NumPy and everything heavier inside their functions.
 """
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -41,3 +43,6 @@ def main() -> None:
     Exit codes: 0 done, 1 bad file or data, 2 bad usage, 3 model saved but not converged, 4 GPU not usable,
     5 out of memory, 130 interrupted.
     """
+    atexit.register(
+        gc.freeze
+    )  # Python's last collection, over all that was imported, is a fifth of a small job

@@ -84,7 +84,7 @@ def summary_fields(figures: dict[str, Any]) -> dict[str, str | None]:
         "Model": model,
         "Preprocessing": ", ".join(figures["preprocessing"]) or None,
         "Data": f"{counted(figures['rows'], 'row')}, {counted(figures['features'], 'feature')}",
-        "Target": figures["target"] and f"column {figures['target']}",
+        "Target": figures["target"],
         "Classes": None if classes is None else some_of(classes),
         "Support vectors": f"{figures['support_vectors']:,} ({figures['free_support_vectors']:,} free, "
         f"{figures['bounded_support_vectors']:,} bounded)",

@@ -7,6 +7,7 @@ from sklearn.base import is_classifier
 
 from ..files.dataset import Dataset
 from ..files.errors import quoted
+from ..files.model import svm_of
 from ..files.schema import Schema
 from .messages import say
 
@@ -56,7 +57,7 @@ def hint_at_scaling(svm: Any, data: Dataset, schema: Schema) -> None:
 
 def hint_at_one_class(model: Any, data: Dataset) -> None:
     """Try rows of every class, so that a rare class that the model does find is not missed."""
-    if not is_classifier(model) or data.y is None:
+    if not is_classifier(model) or data.y is None or svm_of(model).fit_status_:  # that has its own warning
         return
     rows = _sample(data, data.n_rows)
     classes, labels = np.unique(data.y[rows], return_inverse=True)

@@ -67,7 +67,9 @@ class Recipe:
             if data.sparse:
                 say("Note", "the data stays sparse, so --scale divides each feature and does not shift it")
         if self.estimator.endswith("svc"):
-            _require_classes(data.y, path)
+            _require_classes(
+                data.y, f"{path}: the target" + (f" {quoted(schema.target)}" if schema.target else "")
+            )
         return data, schema
 
     def build(self, data: Dataset) -> Any:
@@ -94,16 +96,16 @@ def svm_keywords(model: Any, **keywords: Any) -> dict[str, Any]:
     return {prefix + name: value for name, value in keywords.items()}
 
 
-def _require_classes(y: Any, path: str) -> None:
+def _require_classes(y: Any, target: str) -> None:
     """The estimators check this too, but their cures are in Python's words."""
     if y.dtype.kind == "f" and len(fractions := y[y != np.rint(y)]):
         raise ValueError(
-            f"{path}: the target has values such as {fractions[0]:g}, which are not classes; "
+            f"{target} has values such as {fractions[0]:g}, which are not classes; "
             "use --estimator svr, another --target, or --categorical for the target"
         )
     if (y == y[0]).all():
         raise ValueError(
-            f"{path}: the target has only one class, {quoted(y[0])}; "
+            f"{target} has only one class, {quoted(y[0])}; "
             "add rows of another, check --target, or use --estimator one-class"
         )
 

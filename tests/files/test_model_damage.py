@@ -152,6 +152,8 @@ def test_cut_or_flipped_bytes_never_give_another_model(tmp_path):
 
 
 def mutate_array(array, random):
+    if array.dtype.kind == "U":
+        return random.choice(array, random.integers(5))
     changes = [
         lambda: array[..., :-1] if array.ndim else array[None],
         lambda: np.concatenate([array, array], axis=None),
