@@ -2,9 +2,9 @@
 #include "reduce.cuh"
 #include "tile.cuh"
 
-// Grid: point tiles x vector tiles.
+// A block for each tile, along the one side of the grid that can exceed 65,535.
 template <class Real, int PER>
-__global__ void __launch_bounds__(TILE_THREADS) kernel_matrix(
+__global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS<Real, PER>) kernel_matrix(
     Evaluator<Real> evaluator,  // its points are the vectors
     int vectors,
     Points<Real> points,
@@ -12,7 +12,8 @@ __global__ void __launch_bounds__(TILE_THREADS) kernel_matrix(
     Real* matrix  // out: vectors x count
 ) {
   __shared__ Tile<Real, PER> tile;
-  const int first_vector = blockIdx.y * tile.SIDE, first_point = blockIdx.x * tile.SIDE;
+  const int across = (count + tile.SIDE - 1) / tile.SIDE;
+  const int first_vector = blockIdx.x / across * tile.SIDE, first_point = blockIdx.x % across * tile.SIDE;
   if (threadIdx.x < tile.SIDE) {
     tile.source_rows[threadIdx.x] = min(first_vector + int(threadIdx.x), vectors - 1);
     tile.target_rows[threadIdx.x] = min(first_point + int(threadIdx.x), count - 1);
@@ -41,7 +42,8 @@ __global__ void __launch_bounds__(TILE_THREADS) combine(
   const long long output = blockIdx.x / strips, point = blockIdx.x % strips * 32 + lane_index();
   double sum = 0;
   if (point < count) {
-    for (long long term = terms.starts[output] + warp_index(); term < terms.starts[output + 1]; term += WARPS) {
+    const long long end = terms.starts[output + 1];
+    for (long long term = terms.starts[output] + warp_index(); term < end; term += WARPS) {
       sum += terms.coefficients[term] * matrix[(long long)terms.indices[term] * count + point];
     }
   }

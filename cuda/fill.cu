@@ -3,7 +3,7 @@
 
 // Grid: column tiles x row tiles x blocks.
 template <class Real, int PER>
-__global__ void __launch_bounds__(TILE_THREADS) fill(
+__global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS<Real, PER>) fill(
     Points<Real> points,
     Cache cache,
     Real* stored,  // out: the cache's own dot products
@@ -14,7 +14,8 @@ __global__ void __launch_bounds__(TILE_THREADS) fill(
 ) {
   __shared__ Tile<Real, PER> tile;
   const Block block = blocks[blockIdx.z];
-  const int first = block.first + blockIdx.y * tile.SIDE, first_column = block.first_column + blockIdx.x * tile.SIDE;
+  const int first = block.first + blockIdx.y * tile.SIDE;
+  const int first_column = block.first_column + blockIdx.x * tile.SIDE;
   if (first >= block.last || first_column >= block.last_column) return;
   if (mirror && first >= first_column + tile.SIDE) return;
 

@@ -2,7 +2,7 @@
 #include "tile.cuh"
 
 template <class Real, int PER>
-__global__ void __launch_bounds__(TILE_THREADS) gram(
+__global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS<Real, PER>) gram(
     Wave wave,
     const Job* jobs,
     Evaluator<Real> evaluator,
@@ -14,7 +14,9 @@ __global__ void __launch_bounds__(TILE_THREADS) gram(
   if (max(first_source, first_target) >= min(job.width, wave.status[job.problem].active)) return;
 
   const int* members = wave.members + (long long)job.problem * wave.capacity;
-  const auto row_at = [&](int place) { return place < job.width && members[place] >= 0 ? wave.rows[members[place]] : 0; };
+  const auto row_at = [&](int place) {
+    return place < job.width && members[place] >= 0 ? wave.rows[members[place]] : 0;
+  };
   if (threadIdx.x < tile.SIDE) {
     tile.source_rows[threadIdx.x] = row_at(first_source + threadIdx.x);
     tile.target_rows[threadIdx.x] = row_at(first_target + threadIdx.x);
@@ -24,6 +26,8 @@ __global__ void __launch_bounds__(TILE_THREADS) gram(
   Real values[PER][PER];
   kernel_tile(tile, evaluator, evaluator.points, wave.gamma[job.problem], values);
   // The capacity is a multiple of the tile's side.
-  Real* corner = grams + ((long long)blockIdx.z * wave.capacity + first_source) * wave.capacity + first_target;
-  for_each_value(values, [&](int source, int target, Real value) { corner[source * wave.capacity + target] = value; });
+  Real* corner = grams + ((long long)blockIdx.z * wave.capacity + first_source) * wave.capacity;
+  for_each_value(values, [&](int source, int target, Real value) {
+    corner[source * wave.capacity + first_target + target] = value;
+  });
 }

@@ -62,7 +62,9 @@ __global__ void __launch_bounds__(256) update_linear(
       sum += weights[points.indices[entry]] * points.values[entry];
     }
   } else {
-    for (long long feature = part; feature < width; feature += 8) sum += weights[feature] * points.values[row * width + feature];
+    for (long long feature = part; feature < width; feature += 8) {
+      sum += weights[feature] * points.values[row * width + feature];
+    }
   }
   for (int distance = 4; distance > 0; distance /= 2) sum += __shfl_xor_sync(ALL_LANES, sum, distance);
   if (part == 0 && position < job.last) {

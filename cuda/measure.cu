@@ -22,7 +22,9 @@ __device__ inline double measure_group(const Wave& wave, int first, int last, in
                             : isfinite(low)                   ? low
                             : isfinite(high)                  ? high
                                                               : 0.0;
-  if (threadIdx.x == 0) status.low[group] = low, status.high[group] = high, status.multiplier[group] = multiplier;
+  if (threadIdx.x == 0) {
+    status.low[group] = low, status.high[group] = high, status.multiplier[group] = multiplier;
+  }
 
   double gap = 0;
   for (int variable = first + threadIdx.x; variable < last; variable += blockDim.x) {
@@ -44,7 +46,8 @@ __global__ void __launch_bounds__(1024) measure(
   Status& status = wave.status[problem];
   double objective = 0, mass = 0, least = infinity(), most = -infinity(), gap = 0;
   for (int variable = first + threadIdx.x; variable < last; variable += blockDim.x) {
-    const double beta = wave.beta[variable], gradient = wave.gradient[variable], linear = wave.linear[variable];
+    const double beta = wave.beta[variable], gradient = wave.gradient[variable];
+    const double linear = wave.linear[variable];
     objective += beta * (gradient + linear) / 2;
     mass += fabs(beta);
     least = fmin(least, gradient - linear), most = fmax(most, gradient - linear);
@@ -52,5 +55,7 @@ __global__ void __launch_bounds__(1024) measure(
   objective = block_reduce(objective, Add()), mass = block_reduce(mass, Add());
   least = block_reduce(least, Least()), most = block_reduce(most, Greatest());
   for (int group = 0; group < wave.groups; group++) gap += measure_group(wave, first, last, group, status);
-  if (threadIdx.x == 0) status.objective = objective, status.mass = mass, status.spread = most - least, status.gap = gap;
+  if (threadIdx.x == 0) {
+    status.objective = objective, status.mass = mass, status.spread = most - least, status.gap = gap;
+  }
 }

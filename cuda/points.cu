@@ -4,8 +4,8 @@
 
 __device__ inline double from_half(unsigned bits) {
   const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-  const double size = exponent == 31 ? infinity() - (fraction ? infinity() : 0.0)
-                                     : ldexp(double(exponent ? fraction + 1024 : fraction), max(exponent, 1) - 25);
+  double size = ldexp(double(exponent ? fraction + 1024 : fraction), max(exponent, 1) - 25);
+  if (exponent == 31) size = fraction ? infinity() - infinity() : infinity();
   return bits >> 15 ? -size : size;
 }
 
@@ -15,11 +15,14 @@ __device__ inline double element(const Strided& matrix, long long row, long long
   const bool is_float = matrix.kind == 'f', is_signed = matrix.kind == 'i';
   switch (matrix.itemsize) {
     case 8:
-      return is_float ? *(const double*)at : is_signed ? double(*(const long long*)at) : double(*(const unsigned long long*)at);
+      if (is_float) return *(const double*)at;
+      return is_signed ? double(*(const long long*)at) : double(*(const unsigned long long*)at);
     case 4:
-      return is_float ? double(*(const float*)at) : is_signed ? double(*(const int*)at) : double(*(const unsigned*)at);
+      if (is_float) return *(const float*)at;
+      return is_signed ? double(*(const int*)at) : double(*(const unsigned*)at);
     case 2:
-      return is_float ? from_half(*(const unsigned short*)at) : is_signed ? *(const short*)at : *(const unsigned short*)at;
+      if (is_float) return from_half(*(const unsigned short*)at);
+      return is_signed ? *(const short*)at : *(const unsigned short*)at;
     default:
       return is_signed ? *(const signed char*)at : *(const unsigned char*)at;
   }

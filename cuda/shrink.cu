@@ -15,7 +15,8 @@ __global__ void __launch_bounds__(1024) park(
   for (int first = 0; first < active; first += blockDim.x) {
     const int position = first + threadIdx.x, variable = position < active ? order[position] : -1;
     const int flags = variable < 0 ? 0 : wave.flags[variable];
-    const bool stays = variable >= 0 && ((flags & KEPT) || !is_parkable(flags, wave.gradient[variable], status, job.margin));
+    const bool stays =
+        variable >= 0 && ((flags & KEPT) || !is_parkable(flags, wave.gradient[variable], status, job.margin));
     const int place = block_append(stays, staying);  // its barriers also let `order` be rewritten in place
     if (stays) {
       order[place] = variable;
@@ -39,9 +40,12 @@ __global__ void __launch_bounds__(1024) collect(
   const long long offset = wave.offsets[job.problem];
   int sources = 0;
   for (int first = job.first; first < job.last; first += blockDim.x) {
-    const int position = first + threadIdx.x, variable = position < job.last ? wave.order[offset + position] : -1;
+    const int position = first + threadIdx.x;
+    const int variable = position < job.last ? wave.order[offset + position] : -1;
     double change = variable < 0 ? 0.0 : wave.beta[variable];
-    if (variable >= 0 && job.level != FROM_SCRATCH) change -= wave.snapshots[job.level * wave.variables + variable];
+    if (variable >= 0 && job.level != FROM_SCRATCH) {
+      change -= wave.snapshots[job.level * wave.variables + variable];
+    }
     const int source = block_append(change != 0, sources);
     if (change != 0) {
       wave.source_rows[offset + source] = wave.rows[variable];

@@ -5,29 +5,33 @@
 
 // A key is a score's leading bits with a member's place below them, so one integer maximum says where.
 // A member that is no candidate has its place alone.
-constexpr unsigned PLACE_MASK = 2047;
+constexpr unsigned PLACE_MASK = 2047, SIGN = 0x80000000u;
 
 __device__ inline unsigned leading_bits(float score) { return __float_as_uint(score); }
 __device__ inline unsigned leading_bits(double score) { return unsigned(__double_as_longlong(score) >> 32); }
 
 template <class Real>
 __device__ inline unsigned key_of(bool candidate, Real score, int place) {
-  const unsigned bits = leading_bits(score), ordered = bits >> 31 ? ~bits : bits | 0x80000000u;
+  const unsigned bits = leading_bits(score), ordered = bits ^ (int(bits) >> 31 | SIGN);
   return (candidate ? ordered & ~PLACE_MASK : 0u) | place;
 }
 
-// Division that only ranks candidates.
+// For a score that is never negative. A candidate stays one even if its score is NaN.
+template <class Real>
+__device__ inline unsigned key_of_gain(bool candidate, Real gain, int place) {
+  return candidate ? (leading_bits(gain) & ~PLACE_MASK) | (SIGN | place) : place;
+}
+
+// A step need not be the exact minimiser, since β and the gradient both follow the one that is taken.
 __device__ inline float rough_ratio(float a, float b) { return __fdividef(a, b); }
 __device__ inline double rough_ratio(double a, double b) { return a / b; }
 
+// A member, and one number about it.
 template <class Real>
 struct Pick {
-  unsigned key = 0;
-  Real gradient = 0;
+  unsigned key;
+  Real value;
 
-  __device__ void offer(unsigned new_key, Real new_gradient) {
-    if (new_key >= key) key = new_key, gradient = new_gradient;
-  }
   __device__ bool found() const { return key > PLACE_MASK; }
   __device__ int place() const { return key & PLACE_MASK; }
 };
@@ -36,7 +40,7 @@ struct Pick {
 template <class Real, int THREADS>
 struct Ballot {
   __align__(16) unsigned keys[THREADS / 32];
-  Real gradients[THREADS / 32];
+  Real values[THREADS / 32];
 
   __device__ void cast(const Pick<Real>& pick) {
 #if __CUDA_ARCH__ >= 800
@@ -44,14 +48,14 @@ struct Ballot {
 #else
     const unsigned best = warp_reduce(pick.key, Greatest());
 #endif
-    if (pick.key == best) keys[warp_index()] = best, gradients[warp_index()] = pick.gradient;
+    if (pick.key == best) keys[warp_index()] = best, values[warp_index()] = pick.value;
   }
 
   __device__ Pick<Real> winner() const {
     unsigned best = 0;
 #pragma unroll
     for (int warp = 0; warp < THREADS / 32; warp++) best = max(best, keys[warp]);
-    return {best, gradients[(best & PLACE_MASK) % THREADS / 32]};
+    return {best, values[best % THREADS / 32]};
   }
 };
 
@@ -63,93 +67,107 @@ struct Members {
   unsigned present = 0, can_rise = 0, can_fall = 0, second_group = 0;
 
   __device__ static int place(int k) { return k * THREADS + threadIdx.x; }
+  __device__ static unsigned bit(unsigned at) { return (at % THREADS == threadIdx.x) << at / THREADS; }
 
-  __device__ void load_row(const Real* row, Real (&values)[PER]) const {
+  __device__ void load_row(const Real* gram, unsigned row, Real (&values)[PER]) const {
+    const Real* own = gram + (row * THREADS * PER + threadIdx.x);
 #pragma unroll
-    for (int k = 0; k < PER; k++) values[k] = present >> k & 1 ? row[place(k)] : Real(0);
+    for (int k = 0; k < PER; k++) values[k] = present >> k & 1 ? own[k * THREADS] : Real(0);
   }
 
-  __device__ void note_move(int moved, double beta, double lower, double upper) {
-    const unsigned bit = moved % THREADS == threadIdx.x ? 1u << moved / THREADS : 0u;
-    can_rise = beta < upper ? can_rise | bit : can_rise & ~bit;
-    can_fall = beta > lower ? can_fall | bit : can_fall & ~bit;
+  // The least gradient that can rise. Its score is taken from a pivot near it, where keys are the finest.
+  __device__ Pick<Real> best_riser(unsigned eligible, Real pivot) const {
+    Real least = infinity();
+    int at = place(0);
+#pragma unroll
+    for (int k = 0; k < PER; k++) {
+      if ((can_rise & eligible & 1u << k) && gradient[k] <= least) least = gradient[k], at = place(k);
+    }
+    return {key_of(can_rise & eligible, pivot - least, at), least};
+  }
+
+  // The riser's partner with the best second-order gain, and the scaled step that earns it. `row` and
+  // `corner` are the riser's row and diagonal entry. Raises `steepest` to the greatest violation with it.
+  __device__ Pick<Real> best_faller(unsigned eligible, Real pivot, const Real (&row)[PER], Real corner,
+                                    Real& steepest) const {
+    constexpr bool SINGLE = sizeof(Real) == 4;
+    constexpr Real EPSILON = SINGLE ? 1.2e-7 : 2.3e-16, LEAST_CURVATURE = SINGLE ? 1e-25 : 1e-280;
+    const Real floor = 2 * EPSILON * fabs(corner) + LEAST_CURVATURE;
+    Pick<Real> best;
+#pragma unroll
+    for (int k = 0; k < PER; k++) {
+      const Real slope = can_fall & eligible & 1u << k ? gradient[k] - pivot : Real(-1);
+      const Real step = rough_ratio(slope, fmax(fma(Real(-2), row[k], corner + diagonal[k]), floor));
+      const unsigned key = key_of_gain(slope > 0, slope * step, place(k));
+      if (k == 0 || key > best.key) best = {key, step};
+      steepest = fmax(steepest, slope);
+    }
+    return best;
   }
 };
 
-// What any thread may need to know of any member.
-template <class Real, int CAPACITY>
+// What any thread may need to know of any member. Holding β as its distances from its bounds keeps the
+// bounds' own loads out of a step, and a distance that a step uses up becomes exactly 0.
+template <int CAPACITY>
 struct WorkingSet {
-  double beta[CAPACITY];
-  Real diagonal[CAPACITY];
+  double rise[CAPACITY];
+  double fall[CAPACITY];
   int variables[CAPACITY];
+
+  __device__ void move(int place, double change) { rise[place] -= change, fall[place] += change; }
+
+  // β from its nearer bound, which is finite and keeps the most digits.
+  __device__ double beta(int place, double before, double lower, double upper) const {
+    if (rise[place] < fall[place]) return rise[place] == upper - before ? before : upper - rise[place];
+    return fall[place] == before - lower ? before : lower + fall[place];
+  }
 };
 
 // Takes steps, in the groups by turns, until the scaled violation is at most `goal`. Returns their number.
 template <class Real, int THREADS, int PER>
-__device__ __forceinline__ int step_until(Members<Real, THREADS, PER>& own, WorkingSet<Real, THREADS * PER>& set,
-                                          const Wave& wave, const Real* gram, double violation, Real goal,
+__device__ __forceinline__ int step_until(Members<Real, THREADS, PER>& own, WorkingSet<THREADS * PER>& set,
+                                          const Real* gram, int groups, double violation, Real goal,
                                           int max_steps) {
   __shared__ Ballot<Real, THREADS> risers, fallers;
-  constexpr Real EPSILON = sizeof(Real) == 4 ? 1.2e-7 : 2.3e-16, LEAST_CURVATURE = sizeof(Real) == 4 ? 1e-25 : 1e-280;
   const double per_violation = 1 / violation;
-  // Every thread reads β after the second barrier, so a step's result waits for the next first one.
-  int moved_i = -1, moved_j = -1;
-  double beta_i = 0, beta_j = 0;
+  // Every thread reads the set after the second barrier, so a step's result waits for the next first one.
+  int risen = 0, fallen = 1;
+  double step = 0;
   const auto store_last_step = [&] {
-    if (threadIdx.x == 0 && moved_i >= 0) set.beta[moved_i] = beta_i, set.beta[moved_j] = beta_j;
+    if (threadIdx.x < 2) set.move(threadIdx.x ? fallen : risen, threadIdx.x ? -step : step);
+    step = 0;
   };
 
-  int steps = 0;
+  int steps = 0, settled = 0;
   Real pivot = 0;
-  for (int settled = 0, group = 0; steps < max_steps && settled < wave.groups; group = (group + 1) & (wave.groups - 1)) {
-    const unsigned in_group = group ? own.second_group : ~own.second_group;
-
-    // The least gradient that can rise. Scores are taken from a pivot near it, where keys are the finest.
-    Pick<Real> i;
-#pragma unroll
-    for (int k = 0; k < PER; k++) {
-      i.offer(key_of((own.can_rise & in_group) >> k & 1, pivot - own.gradient[k], own.place(k)), own.gradient[k]);
-    }
-    risers.cast(i);
+  const unsigned turn = groups == 2 ? ~0u : 0u;
+  for (unsigned group = ~own.second_group; steps < max_steps && settled < groups; group ^= turn) {
+    risers.cast(own.best_riser(group, pivot));
     __syncthreads();
-    store_last_step();
-    i = risers.winner();
-    if (i.found()) pivot = i.gradient;
-
-    // Its partner is the variable that can fall with the best second-order gain.
+    const Pick<Real> i = risers.winner();
+    const unsigned row = i.found() ? i.place() : 0;
     Real row_i[PER];
-    own.load_row(gram + (i.found() ? i.place() : 0) * wave.capacity, row_i);
-    const Real diagonal_i = set.diagonal[i.place()], floor = 2 * EPSILON * fabs(diagonal_i) + LEAST_CURVATURE;
-    Pick<Real> j;
-    bool violated = false;
-#pragma unroll
-    for (int k = 0; k < PER; k++) {
-      const Real slope = own.gradient[k] - pivot, curvature = fmax(diagonal_i + own.diagonal[k] - 2 * row_i[k], floor);
-      const bool candidate = i.found() && ((own.can_fall & in_group) >> k & 1) && slope > 0;
-      violated |= candidate && slope > goal;
-      j.offer(key_of(candidate, rough_ratio(slope * slope, curvature), own.place(k)), own.gradient[k]);
-    }
-    fallers.cast(j);
-    if (!__syncthreads_or(violated)) {
+    own.load_row(gram, row, row_i);
+    const Real corner = gram[row * (THREADS * PER + 1)];
+    store_last_step();
+    if (i.found()) pivot = i.value;
+
+    Real steepest = 0;
+    fallers.cast(own.best_faller(i.found() ? group : 0, pivot, row_i, corner, steepest));
+    if (!__syncthreads_or(steepest > goal)) {
       settled++;
       continue;
     }
-    j = fallers.winner();
+    const Pick<Real> j = fallers.winner();
 
     // Every thread works out the step while row j is on its way, which saves a third barrier.
     Real row_j[PER];
-    own.load_row(gram + j.place() * wave.capacity, row_j);
-    moved_i = i.place(), moved_j = j.place();
-    const int variable_i = set.variables[moved_i], variable_j = set.variables[moved_j];
-    const double lower_i = wave.lower[variable_i], upper_i = wave.upper[variable_i];
-    const double lower_j = wave.lower[variable_j], upper_j = wave.upper[variable_j];
-    const Real curvature = fmax(diagonal_i + set.diagonal[moved_j] - 2 * gram[moved_i * wave.capacity + moved_j], floor);
-    const double rise = upper_i - set.beta[moved_i], fall = set.beta[moved_j] - lower_j;
-    const double step = fmin(double((j.gradient - pivot) / curvature) * violation, fmin(rise, fall));
-    beta_i = step == rise ? upper_i : fmin(set.beta[moved_i] + step, upper_i);
-    beta_j = step == fall ? lower_j : fmax(set.beta[moved_j] - step, lower_j);
-    own.note_move(moved_i, beta_i, lower_i, upper_i);
-    own.note_move(moved_j, beta_j, lower_j, upper_j);
+    own.load_row(gram, j.place(), row_j);
+    risen = i.place(), fallen = j.place();
+    const double rise = set.rise[risen], fall = set.fall[fallen];
+    step = Least()(Least()(rise, fall), j.value * violation);
+    own.can_rise = (own.can_rise | own.bit(fallen)) & ~(step < rise ? 0 : own.bit(risen));
+    own.can_fall = (own.can_fall | own.bit(risen)) & ~(step < fall ? 0 : own.bit(fallen));
     const Real scaled_step = step * per_violation;
 #pragma unroll
     for (int k = 0; k < PER; k++) own.gradient[k] += scaled_step * (row_i[k] - row_j[k]);
@@ -169,7 +187,7 @@ struct Midpoints {
   __device__ double of(int flags) const { return group_of(flags) ? second : first; }
 };
 
-// The working set holds the maximal violating pair, so its extremes are the problem's. Returns the violation.
+// Returns the violation. The working set holds the maximal violating pair, so its extremes are the problem's.
 template <int THREADS, int PER>
 __device__ __forceinline__ double report_extremes(const int* variables, const Wave& wave, Status& status,
                                                   Midpoints& midpoints) {
@@ -194,46 +212,61 @@ __device__ __forceinline__ double report_extremes(const int* variables, const Wa
 // Stores β, lists what moved, and keeps the newest free members for the next round.
 template <class Real, int THREADS, int PER>
 __device__ __forceinline__ void report_moves(const Members<Real, THREADS, PER>& own,
-                                             const WorkingSet<Real, THREADS * PER>& set, const Wave& wave,
+                                             const WorkingSet<THREADS * PER>& set, const Wave& wave,
                                              const Job& job, const Midpoints& midpoints, double violation) {
   const long long offset = wave.offsets[job.problem], places = (long long)job.problem * wave.capacity;
-  const int dropped = max(int(block_reduce(__popc(own.can_rise & own.can_fall), Add())) - job.width / 2, 0);
-  int sources = 0, free = 0;
-  double decrease = 0, travel = 0;
+  double changes[PER], decrease = 0, travel = 0;
+  int flags[PER], own_free = 0;
 #pragma unroll
   for (int k = 0; k < PER; k++) {
     const int variable = set.variables[own.place(k)];
-    const double change = variable < 0 ? 0.0 : set.beta[own.place(k)] - wave.beta[variable];
-    int flags = (own.can_rise >> k & 1) * CAN_RISE | (own.can_fall >> k & 1) * CAN_FALL | (own.second_group >> k & 1) * SECOND_GROUP;
-    const int source = block_append(change != 0, sources), kept = block_append(is_free(flags), free) - dropped;
-    if (change != 0) {
-      decrease -= change * (wave.gradient[variable] - midpoints.of(flags) + own.gradient[k] * violation) / 2;
-      travel += fabs(change);
-      wave.beta[variable] = set.beta[own.place(k)];
+    changes[k] = flags[k] = 0;
+    if (variable < 0) continue;
+    const double before = wave.beta[variable], lower = wave.lower[variable], upper = wave.upper[variable];
+    const double beta = wave.beta[variable] = set.beta(own.place(k), before, lower, upper);
+    flags[k] = (beta < upper) * CAN_RISE | (beta > lower) * CAN_FALL | (wave.flags[variable] & SECOND_GROUP);
+    own_free += is_free(flags[k]);
+    changes[k] = beta - before;
+    if (changes[k] == 0) continue;
+    const double first_gradient = wave.gradient[variable] - midpoints.of(flags[k]);
+    decrease -= changes[k] * (first_gradient + own.gradient[k] * violation) / 2;
+    travel += fabs(changes[k]);
+  }
+
+  const int dropped = max(int(block_reduce(own_free, Add())) - job.width / 2, 0);
+  int sources = 0, free = 0;
+#pragma unroll
+  for (int k = 0; k < PER; k++) {
+    const int variable = set.variables[own.place(k)];
+    const int source = block_append(changes[k] != 0, sources);
+    const int kept = block_append(is_free(flags[k]), free) - dropped;
+    if (changes[k] != 0) {
       wave.source_rows[offset + source] = wave.moved_rows[places + source] = wave.rows[variable];
-      wave.source_coefficients[offset + source] = change;
+      wave.source_coefficients[offset + source] = changes[k];
     }
-    if (is_free(flags) && kept >= 0) {
-      flags |= KEPT;
+    if (is_free(flags[k]) && kept >= 0) {
+      flags[k] |= KEPT;
       wave.members[places + kept] = variable;
     }
-    if (variable >= 0) wave.flags[variable] = flags;
+    if (variable >= 0) wave.flags[variable] = flags[k];
   }
   decrease = block_reduce(decrease, Add()), travel = block_reduce(travel, Add());
   if (threadIdx.x == 0) {
     Status& status = wave.status[job.problem];
-    status.sources = sources, status.kept = free - dropped, status.decrease = decrease, status.travel = travel;
+    status.sources = sources, status.kept = free - dropped;
+    status.decrease = decrease, status.travel = travel;
   }
 }
 
+// THREADS x PER is the wave's capacity. The bound of one block lets a step keep everything in registers.
 template <class Real, int THREADS, int PER>
-__global__ void __launch_bounds__(THREADS) smo(
+__global__ void __launch_bounds__(THREADS, 1) smo(
     Wave wave,  // in/out: β, flags, members and status; out: the source list
     const Job* jobs,
     const Real* grams,  // jobs x capacity x capacity
     int* parkable  // in/out: `select_members`' count for each job
 ) {
-  __shared__ WorkingSet<Real, THREADS * PER> set;
+  __shared__ WorkingSet<THREADS * PER> set;
   const Job job = jobs[blockIdx.x];
   Status& status = wave.status[job.problem];
   const Real* gram = grams + (long long)blockIdx.x * wave.capacity * wave.capacity;
@@ -241,8 +274,9 @@ __global__ void __launch_bounds__(THREADS) smo(
     status.parkable = parkable[blockIdx.x], parkable[blockIdx.x] = 0;
     status.steps = status.sources = 0, status.decrease = status.travel = 0;
   }
+  const int* members = wave.members + (long long)job.problem * wave.capacity;
   for (int place = threadIdx.x; place < THREADS * PER; place += THREADS) {
-    set.variables[place] = place < job.width ? wave.members[(long long)job.problem * wave.capacity + place] : -1;
+    set.variables[place] = place < job.width ? members[place] : -1;
   }
   Midpoints midpoints;
   const double violation = report_extremes<THREADS, PER>(set.variables, wave, status, midpoints);
@@ -252,7 +286,7 @@ __global__ void __launch_bounds__(THREADS) smo(
 #pragma unroll
   for (int k = 0; k < PER; k++) {
     const int place = own.place(k), variable = set.variables[place];
-    own.gradient[k] = own.diagonal[k] = 0;
+    own.gradient[k] = own.diagonal[k] = set.rise[place] = set.fall[place] = 0;
     if (variable >= 0) {
       const int flags = wave.flags[variable];
       own.present |= 1u << k;
@@ -261,13 +295,13 @@ __global__ void __launch_bounds__(THREADS) smo(
       own.second_group |= unsigned(group_of(flags)) << k;
       own.gradient[k] = fmin(fmax((wave.gradient[variable] - midpoints.of(flags)) / violation, -1e20), 1e20);
       own.diagonal[k] = gram[place * (wave.capacity + 1)];
-      set.beta[place] = wave.beta[variable];
+      set.rise[place] = wave.upper[variable] - wave.beta[variable];
+      set.fall[place] = wave.beta[variable] - wave.lower[variable];
     }
-    set.diagonal[place] = own.diagonal[k];
   }
 
   const Real goal = fmax(job.reduction, 0.75 * job.tolerance / violation);
-  const int steps = step_until(own, set, wave, gram, violation, goal, job.max_steps);
+  const int steps = step_until(own, set, gram, wave.groups, violation, goal, job.max_steps);
   if (threadIdx.x == 0) status.steps = steps;
   report_moves(own, set, wave, job, midpoints, violation);
 }

@@ -4,6 +4,11 @@
 
 constexpr int TILE_THREADS = 256;
 constexpr int TILE_DEPTH = 16;  // features in shared memory at a time
+constexpr int MERGE_COST = 48;  // instructions to merge an entry of each of two sparse rows, roughly
+
+// Blocks that a multiprocessor must hold. Left to itself, the compiler aims for more and spills registers.
+template <class Real, int PER>
+constexpr int TILE_BLOCKS = PER == 8 ? 1 : sizeof(Real) == 8 ? 2 : 3;
 
 template <class Real, int PER>
 struct Tile {
@@ -36,46 +41,94 @@ __device__ __forceinline__ void for_each_source(Real (&values)[PER][PER], Visit 
   }
 }
 
+// Adds the products of the features that are in shared memory.
 template <class Real, int PER>
-__device__ __forceinline__ void dense_dots(Tile<Real, PER>& tile, const Points<Real>& sources,
-                                           const Points<Real>& targets, Real (&dots)[PER][PER]) {
-  const long long width = sources.width;
-  const int depth = threadIdx.x % TILE_DEPTH;
-  for (int first = 0; first < width; first += TILE_DEPTH) {
-    if (first) __syncthreads();
-    const bool inside = first + depth < width;
-#pragma unroll
-    for (int pass = 0; pass < PER; pass++) {
-      const int place = pass * 16 + threadIdx.x / TILE_DEPTH;
-      tile.sources[depth][place] = inside ? sources.values[tile.source_rows[place] * width + first + depth] : 0;
-      tile.targets[depth][place] = inside ? targets.values[tile.target_rows[place] * width + first + depth] : 0;
-    }
-    __syncthreads();
-    const int features = min(TILE_DEPTH, sources.width - first);
+__device__ __forceinline__ void multiply(const Tile<Real, PER>& tile, int features, Real (&dots)[PER][PER]) {
 #pragma unroll 4
-    for (int k = 0; k < features; k++) {
+  for (int k = 0; k < features; k++) {
 #pragma unroll
-      for (int s = 0; s < PER; s++) {
+    for (int s = 0; s < PER; s++) {
 #pragma unroll
-        for (int t = 0; t < PER; t++) dots[s][t] += tile.sources[k][source_place(s)] * tile.targets[k][target_place(t)];
+      for (int t = 0; t < PER; t++) {
+        dots[s][t] = fma(tile.sources[k][source_place(s)], tile.targets[k][target_place(t)], dots[s][t]);
       }
     }
   }
 }
 
-// The sum of term(x, z) over the features that either of two sparse rows has.
-template <class Real, class Term>
-__device__ __forceinline__ Real merge_rows(const Points<Real>& sources, int source, const Points<Real>& targets,
-                                           int target, Term term) {
+// The next features are fetched into registers during each multiplication: a problem of middling size has
+// too few blocks for others to fill the wait.
+template <class Real, int PER>
+__device__ __forceinline__ void dense_dots(Tile<Real, PER>& tile, const Points<Real>& sources,
+                                           const Points<Real>& targets, Real (&dots)[PER][PER]) {
+  const int depth = threadIdx.x % TILE_DEPTH, place = threadIdx.x / TILE_DEPTH;
+  const long long width = sources.width;
+  Real next_sources[PER] = {}, next_targets[PER] = {};
+  const auto fetch = [&](long long feature) {
+    if (feature >= width) return;
+#pragma unroll
+    for (int pass = 0; pass < PER; pass++) {
+      next_sources[pass] = sources.values[tile.source_rows[pass * 16 + place] * width + feature];
+      next_targets[pass] = targets.values[tile.target_rows[pass * 16 + place] * width + feature];
+    }
+  };
+  fetch(depth);
+  for (int left = width; left > 0; left -= TILE_DEPTH) {
+#pragma unroll
+    for (int pass = 0; pass < PER; pass++) {
+      tile.sources[depth][pass * 16 + place] = next_sources[pass];
+      tile.targets[depth][pass * 16 + place] = next_targets[pass];
+    }
+    __syncthreads();
+    fetch(width - left + TILE_DEPTH + depth);
+    multiply(tile, min(TILE_DEPTH, left), dots);
+    if (left > TILE_DEPTH) __syncthreads();
+  }
+}
+
+// Spreads sparse rows out in shared memory, a thread for each, and multiplies them as if they were dense.
+// Returns false, having done nothing, if most are too empty to gain. `merge_rows` gives the same bits.
+template <class Real, int PER>
+__device__ __forceinline__ bool spread_dots(Tile<Real, PER>& tile, const Points<Real>& sources,
+                                            const Points<Real>& targets, Real (&dots)[PER][PER]) {
+  constexpr int SIDE = Tile<Real, PER>::SIDE;
+  const bool is_source = threadIdx.x < SIDE, has_row = threadIdx.x < 2 * SIDE;
+  const int place = threadIdx.x % SIDE, row = (is_source ? tile.source_rows : tile.target_rows)[place];
+  const long long* starts = is_source ? sources.starts : targets.starts;
+  const int* indices = (is_source ? sources.indices : targets.indices) + starts[row];
+  const Real* values = (is_source ? sources.values : targets.values) + starts[row];
+  const long long length = has_row ? starts[row + 1] - starts[row] : 0;
+  if (__syncthreads_count(length * MERGE_COST > sources.width) < SIDE) return false;
+
+  auto& spread = is_source ? tile.sources : tile.targets;
+  for (int left = sources.width, entry = 0; left > 0; left -= TILE_DEPTH) {
+    const int first = sources.width - left;
+    for (int k = 0; has_row && k < TILE_DEPTH; k++) spread[k][place] = 0;
+#pragma unroll 1
+    for (; entry < length && indices[entry] - first < TILE_DEPTH; entry++) {
+      spread[indices[entry] - first][place] = values[entry];
+    }
+    __syncthreads();
+    multiply(tile, min(TILE_DEPTH, left), dots);
+    if (left > TILE_DEPTH) __syncthreads();
+  }
+  return true;
+}
+
+// Applies total = add(x, z, total) over the features that either of two sparse rows has.
+template <class Real, class AddTerm>
+__device__ __forceinline__ Real merge_rows(const Points<Real>& sources, int source,
+                                           const Points<Real>& targets, int target, AddTerm add) {
   constexpr int END = 0x7fffffff;
   long long s = sources.starts[source], t = targets.starts[target];
   const long long s_end = sources.starts[source + 1], t_end = targets.starts[target + 1];
   Real total = 0;
   while (s < s_end || t < t_end) {
-    const int in_source = s < s_end ? sources.indices[s] : END, in_target = t < t_end ? targets.indices[t] : END;
+    const int in_source = s < s_end ? sources.indices[s] : END;
+    const int in_target = t < t_end ? targets.indices[t] : END;
     const Real x = in_source <= in_target ? sources.values[s++] : Real(0);
     const Real z = in_target <= in_source ? targets.values[t++] : Real(0);
-    total += term(x, z);
+    total = add(x, z, total);
   }
   return total;
 }
@@ -83,18 +136,21 @@ __device__ __forceinline__ Real merge_rows(const Points<Real>& sources, int sour
 template <class Real>
 __device__ __forceinline__ Real distance_by_differences(const Points<Real>& sources, int source,
                                                         const Points<Real>& targets, int target) {
-  const auto square = [](Real x, Real z) { return (x - z) * (x - z); };
-  if (sources.sparse) return merge_rows(sources, source, targets, target, square);
+  const auto add_square = [](Real x, Real z, Real total) { return fma(x - z, x - z, total); };
+  if (sources.sparse) return merge_rows(sources, source, targets, target, add_square);
   const long long width = sources.width;
   Real total = 0;
 #pragma unroll 1
-  for (int k = 0; k < width; k++) total += square(sources.values[source * width + k], targets.values[target * width + k]);
+  for (int k = 0; k < width; k++) {
+    total = add_square(sources.values[source * width + k], targets.values[target * width + k], total);
+  }
   return total;
 }
 
 template <class Real, int PER>
 __device__ __forceinline__ void dot_tile(Tile<Real, PER>& tile, const Points<Real>& sources,
-                                         const Points<Real>& targets, const Cache& cache, Real (&dots)[PER][PER]) {
+                                         const Points<Real>& targets, const Cache& cache,
+                                         Real (&dots)[PER][PER]) {
 #pragma unroll
   for (int s = 0; s < PER; s++) {
 #pragma unroll
@@ -110,39 +166,48 @@ __device__ __forceinline__ void dot_tile(Tile<Real, PER>& tile, const Points<Rea
         dots[s][t] = cache.dots32 ? Real(cache.dots32[at]) : Real(cache.dots64[at]);
       }
     }
-  } else if (sources.sparse) {
+  } else if (!sources.sparse) {
+    dense_dots(tile, sources, targets, dots);
+  } else if (!spread_dots(tile, sources, targets, dots)) {
+    const auto add_product = [](Real x, Real z, Real total) { return fma(x, z, total); };
     for_each_source(dots, [&](int s, Real(&row)[PER]) {
 #pragma unroll
       for (int t = 0; t < PER; t++) {
-        row[t] = merge_rows(sources, tile.source_rows[source_place(s)], targets, tile.target_rows[target_place(t)],
-                            [](Real x, Real z) { return x * z; });
+        const int source = tile.source_rows[source_place(s)], target = tile.target_rows[target_place(t)];
+        row[t] = merge_rows(sources, source, targets, target, add_product);
       }
     });
-  } else {
-    dense_dots(tile, sources, targets, dots);
   }
 }
 
 // The kernel values between the evaluator's points and `targets`.
 template <class Real, int PER>
 __device__ __forceinline__ void kernel_tile(Tile<Real, PER>& tile, const Evaluator<Real>& evaluator,
-                                            const Points<Real>& targets, double gamma, Real (&values)[PER][PER]) {
+                                            const Points<Real>& targets, double gamma,
+                                            Real (&values)[PER][PER]) {
   const Points<Real>& sources = evaluator.points;
   const Formula& formula = evaluator.formula;
   dot_tile(tile, sources, targets, evaluator.cache, values);
-  Real norms[PER];
-#pragma unroll
-  for (int t = 0; t < PER; t++) norms[t] = targets.norms[tile.target_rows[target_place(t)]];
 
   const Factor& only = formula.factors[0];
   if (formula.count == 1 && only.function == RBF && only.weight == 1 && formula.near == 0) {
     // The common case, with all that does not depend on the rows taken out of the loop.
     const Real scale = -gamma * only.gamma * LOG2_E;
+    Real norms[PER];
 #pragma unroll
-    for (int s = 0; s < PER; s++) {
+    for (int t = 0; t < PER; t++) norms[t] = targets.norms[tile.target_rows[target_place(t)]];
+    const auto finish = [&](int s, Real(&row)[PER]) {
       const Real norm = sources.norms[tile.source_rows[source_place(s)]];
 #pragma unroll
-      for (int t = 0; t < PER; t++) values[s][t] = exp2(scale * fmax(norm + norms[t] - 2 * values[s][t], Real(0)));
+      for (int t = 0; t < PER; t++) {
+        row[t] = exp2(scale * fmax(fma(Real(-2), row[t], norm + norms[t]), Real(0)));
+      }
+    };
+    if constexpr (sizeof(Real) == 8) {
+      for_each_source(values, finish);  // there are no registers for all of float64's exponentials at once
+    } else {
+#pragma unroll
+      for (int s = 0; s < PER; s++) finish(s, values[s]);
     }
     return;
   }
@@ -151,14 +216,17 @@ __device__ __forceinline__ void kernel_tile(Tile<Real, PER>& tile, const Evaluat
     const Real norm = sources.norms[source];
 #pragma unroll
     for (int t = 0; t < PER; t++) {
-      Real distance = fmax(norm + norms[t] - 2 * row[t], Real(0)), total = 0, product = 1;
-      if (distance < Real(formula.near) * (norm + norms[t])) {
-        distance = distance_by_differences(sources, source, targets, tile.target_rows[target_place(t)]);
+      const int target = tile.target_rows[target_place(t)];
+      const Real both = norm + targets.norms[target];
+      Real distance = fmax(both - 2 * row[t], Real(0)), total = 0, product = 1;
+      if (distance < Real(formula.near) * both) {
+        distance = distance_by_differences(sources, source, targets, target);
       }
 #pragma unroll 1
       for (int index = 0; index < formula.count; index++) {
         const Factor& factor = formula.factors[index];
-        product *= factor_value(factor, Real(gamma * factor.gamma), row[t], distance, norm, norms[t]);
+        const Real scale = gamma * factor.gamma;
+        product *= factor_value(factor, scale, row[t], distance, norm, targets.norms[target]);
         if (factor.weight != 0) {
           total += Real(factor.weight) * product;
           product = 1;

@@ -2,7 +2,7 @@
 #include "tile.cuh"
 
 template <class Real, int PER>
-__global__ void __launch_bounds__(TILE_THREADS) update(
+__global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS<Real, PER>) update(
     Wave wave,  // in/out: the gradient at positions [first, last) of each job's order
     const Job* jobs,
     Evaluator<Real> evaluator
@@ -10,20 +10,17 @@ __global__ void __launch_bounds__(TILE_THREADS) update(
   constexpr int SIDE = Tile<Real, PER>::SIDE;
   __shared__ Tile<Real, PER> tile;
   __shared__ Real coefficients[SIDE];
-  __shared__ double sums_by_warp[TILE_THREADS / 32][SIDE];
+  __shared__ double sums[PER][TILE_THREADS];  // each thread's own, for which the tile leaves no registers
   const Job job = jobs[blockIdx.y];
   const int first = job.first + blockIdx.x * SIDE;
   if (first >= job.last) return;
 
   const long long offset = wave.offsets[job.problem];
   const int sources = wave.status[job.problem].sources;
-  int variable = 0;
-  if (threadIdx.x < SIDE) {
-    variable = wave.order[offset + min(first + int(threadIdx.x), job.last - 1)];
-    tile.target_rows[threadIdx.x] = wave.rows[variable];
-  }
+  const auto own_variable = [&] { return wave.order[offset + min(first + int(threadIdx.x), job.last - 1)]; };
+  if (threadIdx.x < SIDE) tile.target_rows[threadIdx.x] = wave.rows[own_variable()];
+  for (int t = 0; t < PER; t++) sums[t][threadIdx.x] = 0;
 
-  double sums[PER] = {};
   for (int done = 0; done < sources; done += SIDE) {
     __syncthreads();
     if (threadIdx.x < SIDE) {
@@ -39,20 +36,16 @@ __global__ void __launch_bounds__(TILE_THREADS) update(
       Real sum = 0;
 #pragma unroll
       for (int s = 0; s < PER; s++) sum += coefficients[source_place(s)] * values[s][t];
-      sums[t] += sum;
+      sums[t][threadIdx.x] += sum;
     }
   }
 
-  // Sixteen threads share each target: two in every warp.
-#pragma unroll
-  for (int t = 0; t < PER; t++) {
-    const double sum = sums[t] + __shfl_xor_sync(0xffffffffu, sums[t], 16);
-    if (threadIdx.x % 32 < 16) sums_by_warp[threadIdx.x / 32][target_place(t)] = sum;
-  }
   __syncthreads();
   if (threadIdx.x < SIDE && first + int(threadIdx.x) < job.last) {
+    // Sixteen threads share this target. `target_place` says which, and under what number.
+    const int variable = own_variable(), t = threadIdx.x / 64 * 4 + threadIdx.x % 4;
     double sum = 0;
-    for (int warp = 0; warp < TILE_THREADS / 32; warp++) sum += sums_by_warp[warp][threadIdx.x];
+    for (int thread = threadIdx.x % 64 / 4; thread < TILE_THREADS; thread += 16) sum += sums[t][thread];
     wave.gradient[variable] = (job.level == FROM_SCRATCH ? wave.linear : wave.gradient)[variable] + sum;
   }
 }

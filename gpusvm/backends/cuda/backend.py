@@ -9,7 +9,8 @@ from scipy.sparse import csr_array
 
 from ..layout import Cache, Evaluator, Formula, Points, Terms, Wave
 from ..protocol import Matrix, Profile
-from . import arrays, points as loading
+from . import arrays
+from . import points as loading
 from .arrays import DeviceArray
 from .launch import Kernels, blocks, real_of
 
@@ -45,6 +46,7 @@ class CudaBackend:
             rate=2e12,
         )
         self._scratch: dict[str, DeviceArray] = {}
+        self._staged_jobs = b""
 
     def free_memory(self) -> int:
         return int(0.85 * self._runtime.free_memory())
@@ -80,7 +82,11 @@ class CudaBackend:
         return staged
 
     def _jobs(self, wave: Wave, jobs: np.ndarray) -> DeviceArray:
-        return self._staged("jobs", jobs, wave.sizes.size)
+        """Consecutive stages often have the same jobs, which are then sent once."""
+        if (content := jobs.tobytes()) != self._staged_jobs:
+            self._staged("jobs", jobs, wave.sizes.size)
+            self._staged_jobs = content
+        return self._scratch["jobs"]
 
     def _parkable(self, wave: Wave) -> DeviceArray:
         if "parkable" not in self._scratch:
@@ -89,12 +95,13 @@ class CudaBackend:
 
     def release_scratch(self) -> None:
         self._scratch.clear()
+        self._staged_jobs = b""
 
     def scatter(self, destination: DeviceArray, indices: np.ndarray, values: np.ndarray) -> None:
         self._launch(
             "scatter", (), (blocks(len(indices), _THREADS),), _THREADS, destination=destination,
-            indices=self._staged("rows", indices, destination.size),
-            values=self._staged("slots", values, destination.size), count=len(indices),
+            indices=self._staged("indices", indices, destination.size),
+            values=self._staged("values", values, destination.size), count=len(indices),
         )  # fmt: skip
 
     def load(
@@ -197,7 +204,7 @@ class CudaBackend:
         matrix = self._reserved("matrix", vectors.norms.size * count, points.norms.dtype)
         sums = self.empty(outputs * count, np.float64)
         self._launch(
-            "kernel_matrix", template, (blocks(count, side), blocks(vectors.norms.size, side)), _THREADS,
+            "kernel_matrix", template, (blocks(count, side) * blocks(vectors.norms.size, side),), _THREADS,
             evaluator=Evaluator(vectors, formula, Cache(None, None, None, None, 0)),
             vectors=vectors.norms.size, points=points, count=count, matrix=matrix,
         )  # fmt: skip

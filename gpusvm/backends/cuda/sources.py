@@ -11,7 +11,7 @@ FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "cuda"
 
 _INCLUDE = re.compile(r'^#include "(.+)"$')
 _COMMENT = re.compile(r"//.*")
-_KERNEL = re.compile(r"__global__ void (?:__launch_bounds__\(\w+\) )?(\w+)\((.*?)\) \{", re.DOTALL)
+_KERNEL = re.compile(r"__global__ void (?:__launch_bounds__\([^)]+\) )?(\w+)\((.*?)\) \{", re.DOTALL)
 _STRUCT = re.compile(r"^struct (\w+) \{(.*?)^\};", re.DOTALL | re.MULTILINE)
 _DECLARATION = re.compile(r"(?:const )?([\w ]+?)(?:<Real>)?(\*?) (\w+)(?:\[(\d+)\])?")
 
