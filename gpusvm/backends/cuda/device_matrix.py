@@ -56,8 +56,11 @@ class DeviceMatrix:
             raise ValueError(
                 f"Expected 2D array with at least one row and one feature, got shape {shape} on the GPU."
             )
-        if self.dtype.kind not in "fiub" or self.dtype.itemsize > 8:
+        if self.dtype.kind not in "fiub" or self.dtype.itemsize > 8 or not self.dtype.isnative:
             raise ValueError(f"A GPU array of {self.dtype} is not supported. Convert it to float32.")
+        # A misaligned load would end all use of the GPU in this process.
+        if any(number % self.dtype.itemsize for number in (interface["data"][0], *(strides or ()))):
+            raise ValueError("The GPU array's elements are not aligned. Pass a copy of it.")
         self.shape, self.size = shape, shape[0] * shape[1]
         self.strided = Strided.of(interface["data"][0], X, self.dtype, shape[1], strides)
         self._kernels: Kernels = discovery.gpu_holding(interface["data"][0])
@@ -78,7 +81,7 @@ class DeviceMatrix:
     def _viewing(self, offset: int, **changes: int) -> "DeviceMatrix":
         view = copy.copy(self)
         view.__dict__.pop("row_moments", None)
-        view.strided = self.strided._replace(bytes=self.strided.bytes.from_index(offset), **changes)  # type: ignore[arg-type]
+        view.strided = self.strided._replace(bytes=self.strided.bytes.from_index(offset), **changes)
         return view
 
     def _as_halves(self, half: int) -> "DeviceMatrix":

@@ -16,7 +16,20 @@ if TYPE_CHECKING:
     from .backend import CudaBackend
 
 _DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
-_NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
+_NO_GPU = (100, 34)  # CUDA_ERROR_NO_DEVICE, and CUDA_ERROR_STUB_LIBRARY from a toolkit's stand-in
+_CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
+
+_SHOW_USERS = "nvidia-smi  # shows which processes hold it"
+# The failures that another CuPy would not mend, by CUDA's name for them.
+_DIAGNOSES = {
+    "cudaErrorInitializationError": (
+        "CUDA cannot start in a process forked after its use; use the 'spawn' method.",
+        None,
+    ),
+    "cudaErrorMemoryAllocation": ("its memory is full.", _SHOW_USERS),
+    "cudaErrorDevicesUnavailable": ("another process has it to itself.", _SHOW_USERS),
+    "cudaErrorSystemDriverMismatch": ("NVIDIA's driver was updated while it was loaded.", "reboot"),
+}
 
 
 class Unusable(Exception):
@@ -46,20 +59,43 @@ def _driver() -> ctypes.CDLL | None:
 def gpu_present() -> bool:
     """Whether there is a GPU, usable or not, that CUDA_VISIBLE_DEVICES does not hide."""
     driver = _driver()
-    return driver is not None and driver.cuInit(0) != _NO_DEVICE
+    return driver is not None and driver.cuInit(0) not in _NO_GPU
 
 
-def _install_command() -> str:
-    version, driver = ctypes.c_int(), _driver()
+def _capability(driver: ctypes.CDLL, index: int) -> tuple[int, ...]:
+    """Zeros if the driver does not say."""
+    parts = ctypes.c_int(), ctypes.c_int()
+    for part, attribute in zip(parts, _CAPABILITY, strict=True):
+        driver.cuDeviceGetAttribute(ctypes.byref(part), attribute, index)
+    return tuple(part.value for part in parts)
+
+
+def _install_command(index: int) -> str:
+    version, driver, major = ctypes.c_int(), _driver(), 12
     if driver is not None:
         driver.cuDriverGetVersion(ctypes.byref(version))
+        # CUDA 13 compiles nothing for a V100 or older, though its driver still runs them.
+        if version.value >= 13000 and not (0, 0) < _capability(driver, index) < (7, 5):
+            major = 13
     if 0 < version.value < 12000:
         return "install NVIDIA driver 525 or later"
-    major = 13 if version.value >= 13000 else 12
+    # These packages share their files, so removing only the wrong one would break the right one.
     return (
-        f"pip uninstall -y cupy cupy-cuda{25 - major}x && "
+        "pip uninstall -y cupy cupy-cuda11x cupy-cuda12x cupy-cuda13x && "
         f"pip install cupy-cuda{major}x 'cuda-toolkit[nvrtc,cudart]=={major}.*'"
     )
+
+
+def _diagnosis(error: Exception, index: int) -> Unusable:
+    if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
+        return Unusable("CuPy is not installed.", _install_command(index))
+    # CuPy opens a failed import's message with a banner.
+    lines = [line.strip() for line in str(error).splitlines() if line.strip("= ")]
+    cause = lines[0] if lines else type(error).__name__
+    name = "cudaErrorMemoryAllocation" if isinstance(error, MemoryError) else cause.partition(":")[0]
+    if name in _DIAGNOSES:
+        return Unusable(*_DIAGNOSES[name])
+    return Unusable(f"CuPy cannot run on it ({cause}).", _install_command(index))
 
 
 @cache
@@ -80,17 +116,8 @@ def _working_gpu(index: int, process: int) -> Kernels:
             raise Unusable("a test kernel gave a wrong result.")
     except Unusable:
         raise
-    except ModuleNotFoundError as error:
-        raise Unusable("CuPy is not installed.", _install_command()) from error
-    except MemoryError as error:
-        raise Unusable("its memory is full.", "nvidia-smi  # shows which processes hold it") from error
     except Exception as error:  # CuPy's import, the driver and NVRTC each fail with types of their own
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        if "cudaErrorInitializationError" in cause:
-            raise Unusable(
-                "CUDA cannot start in a process forked after its use; use the 'spawn' method."
-            ) from error
-        raise Unusable(f"CuPy cannot run on it ({cause}).", _install_command()) from error
+        raise _diagnosis(error, index) from error
     return kernels
 
 
@@ -100,8 +127,14 @@ def kernels_for(index: int) -> Kernels:
 
 def gpu_holding(address: int) -> Kernels:
     """The GPU of a caller's array."""
-    kernels_for(0)  # says why, if CuPy cannot be asked
-    return kernels_for(runtime.device_of(address))
+    try:
+        index = runtime.device_of(address)
+    except Exception:
+        kernels_for(0)  # says why, if CuPy cannot be asked
+        raise
+    if index < 0:
+        raise ValueError("The array's __cuda_array_interface__ points to memory that is on no GPU.")
+    return kernels_for(index)
 
 
 def open_gpu(index: int) -> "CudaBackend":

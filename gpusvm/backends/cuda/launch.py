@@ -1,5 +1,7 @@
 """Launching kernels with every argument checked against the source's signature, which CuPy does not do."""
 
+import operator
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -30,20 +32,38 @@ def dtype_of(name: str, real: str) -> np.dtype:
     return np.dtype(fields, align=True)
 
 
-def _plain(declared: Declaration, value: Any, real: str) -> Any:
-    """A value as a number, or a struct as nested tuples of them."""
-    if declared.is_pointer:
+def _converter(declared: Declaration, real: str) -> Callable[[Any], Any]:
+    """What checks a value and makes a number of it, or nested tuples of numbers for a struct."""
+    wanted = dtype_of(declared.type, real)
+
+    def address(value: Any) -> int:
         if value is None:
             return 0
-        wanted = dtype_of(declared.type, real)
-        if not isinstance(value, DeviceArray) or value.dtype != wanted:
+        if type(value) is not DeviceArray or value.dtype != wanted:
             raise TypeError(f"{declared.name} must be a device array of {wanted}, not {value!r}")
         return value.address
-    if declared.type in _SCALARS:
-        return value
-    return tuple(
-        _plain(field, getattr(value, field.name), real) for field in sources.structs()[declared.type]
-    )
+
+    if declared.is_pointer:
+        return address
+    if not wanted.names:
+        return float if wanted.kind == "f" else operator.index
+    converters = [_converter(field, real) for field in sources.structs()[declared.type]]
+    fields = operator.attrgetter(*wanted.names)
+    return lambda value: tuple(map(operator.call, converters, fields(value)))
+
+
+def _packer(declared: Declaration, real: str) -> Callable[[Any], Any]:
+    """What makes a `Launcher`'s argument of a value."""
+    convert = _converter(declared, real)
+    dtype = np.dtype("u8") if declared.is_pointer else dtype_of(declared.type, real)
+    if dtype.names:
+        return lambda value: np.array([convert(value)], dtype)
+    return lambda value: dtype.type(convert(value))
+
+
+@cache
+def _packers(kernel: str, real: str) -> dict[str, Callable[[Any], Any]]:
+    return {parameter.name: _packer(parameter, real) for parameter in sources.kernels()[kernel][1]}
 
 
 class Kernels:
@@ -57,22 +77,15 @@ class Kernels:
         self, name: str, template: tuple[Any, ...], grid: tuple[int, ...], threads: int, **arguments: Any
     ) -> None:
         """`template` starts with Real, if the kernel has one. An empty grid does nothing."""
-        file, parameters = sources.kernels()[name]
-        if len(arguments) != len(parameters):
-            raise TypeError(
-                f"{name} takes {[parameter.name for parameter in parameters]}, not {list(arguments)}"
-            )
-        real, packed = template[0] if template else "", []
-        for parameter in parameters:
-            plain = _plain(parameter, arguments[parameter.name], real)
-            dtype = np.dtype("u8") if parameter.is_pointer else dtype_of(parameter.type, real)
-            packed.append(np.array([plain], dtype) if dtype.names else dtype.type(plain))
+        packers = _packers(name, template[0] if template else "")
+        if arguments.keys() != packers.keys():
+            raise TypeError(f"{name} takes {list(packers)}, not {list(arguments)}")
+        packed = tuple([pack(arguments[parameter]) for parameter, pack in packers.items()])
         if all(grid):
             if (name, template) not in self._compiled:
-                self._compiled[name, template] = self.runtime.compile(
-                    sources.joined(file), expression(name, template)
-                )
-            self._compiled[name, template](tuple(map(int, grid)), threads, tuple(packed))
+                source = sources.joined(sources.kernels()[name][0])
+                self._compiled[name, template] = self.runtime.compile(source, expression(name, template))
+            self._compiled[name, template](tuple(map(int, grid)), threads, packed)
 
 
 def expression(name: str, template: tuple[Any, ...]) -> str:

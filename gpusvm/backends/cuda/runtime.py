@@ -3,8 +3,7 @@
 The tests replace this one class with an emulator, so it stays too small to hide a fault.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -48,28 +47,26 @@ class Runtime(Protocol):
 
 
 class CupyRuntime:
-    """A `Runtime` on a real GPU. All of its work goes to the default stream, whatever the caller's is."""
+    """A `Runtime` on a real GPU. All of its work goes to the default stream, whatever the caller's is.
+
+    That stream is named in each call: leaving a `with Stream.null` block would undo the caller's `use()`.
+    """
 
     def __init__(self, index: int) -> None:
         import cupy
 
         self.name = f"cuda:{index}"
-        self._cupy, self._index = cupy, index
+        self._cupy, self._device = cupy, cupy.cuda.Device(index)
         self._api = cupy.cuda.runtime
         self._pool = cupy.cuda.MemoryPool()  # our own, so that no allocator of the caller's applies
 
-    @contextmanager
-    def _current(self) -> Iterator[None]:
-        with self._cupy.cuda.Device(self._index), self._cupy.cuda.Stream.null:
-            yield
-
     def free_memory(self) -> int:
-        with self._current():
+        with self._device:
             return int(self._api.memGetInfo()[0] + self._pool.free_bytes())
 
     def allocate(self, size: int, on_host: bool = False) -> tuple[int, object]:
         cuda = self._cupy.cuda
-        with self._current():
+        with self._device:
             try:
                 if on_host:
                     memory = cuda.PinnedMemory(size, self._api.hostAllocMapped | self._api.hostAllocPortable)
@@ -87,25 +84,28 @@ class CupyRuntime:
     def write(self, address: int, source: np.ndarray) -> None:
         # From pageable memory this returns once the bytes are staged, without waiting for running kernels.
         # A caller's array may be pinned and read later, but it outlives the fit.
-        with self._current():
+        with self._device:
             self._api.memcpyAsync(address, source.ctypes.data, source.nbytes, self._api.memcpyDefault, 0)
 
     def read(self, address: int, destination: np.ndarray) -> None:
-        with self._current():
+        with self._device:
             self._api.memcpy(destination.ctypes.data, address, destination.nbytes, self._api.memcpyDefault)
 
     def synchronize(self) -> None:
-        with self._current():
+        with self._device:
             self._api.deviceSynchronize()
 
     def compile(self, source: str, kernel: str) -> Launcher:
-        with self._current():
+        with self._device:
             module = self._cupy.RawModule(code=source, options=NVRTC_OPTIONS, name_expressions=[kernel])
             function = module.get_function(kernel)
+        stream = self._cupy.cuda.Stream.null
 
         def launch(grid: tuple[int, ...], threads: int, arguments: tuple[Any, ...]) -> None:
-            with self._current():
-                function(grid, (threads,), arguments)
+            # CuPy asks a struct for its `__array_interface__`, which spells out every field, slowly.
+            opaque = [item.view(f"V{item.itemsize}") if item.ndim else item for item in arguments]
+            with self._device:
+                function(grid, (threads,), tuple(opaque), stream=stream)
 
         return launch
 
