@@ -1,0 +1,23 @@
+"""The kernels that the back end can launch."""
+
+from gpusvm.backends.cuda.backend import Tuning
+
+REALS = ("float", "double")
+CAPACITIES = (128, 256, 512, 1024, 2048)
+
+
+def instantiations(tuning):
+    """Each kernel's template arguments. A small problem has a smaller capacity than the tuning's."""
+    tiles = {("float", tuning.tile), ("double", 4)}
+    threads = {size: min(tuning.smo_threads, size) for size in CAPACITIES if size <= tuning.capacity}
+    plain = "select_members park collect measure scatter convert_rows row_moments narrow"
+    return {
+        **{name: {()} for name in plain.split()},
+        **{name: {(real,) for real in REALS} for name in ("sum_sources", "update_linear", "combine")},
+        **dict.fromkeys(("gram", "update", "kernel_matrix"), tiles),
+        "fill": {("float", tuning.fill_tile), ("double", 4)},
+        "smo": {(real, count, size // count) for real in REALS for size, count in threads.items()},
+    }
+
+
+DEFAULT = instantiations(Tuning())
