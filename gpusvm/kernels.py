@@ -6,7 +6,7 @@ array([[1.5]])
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -173,6 +173,8 @@ class Elementary(Kernel):
             self.degree,
         )
         _require(isinstance(self.coef0, Real) and math.isfinite(self.coef0), "coef0", "finite", self.coef0)
+        for field in fields(self):  # type: ignore[arg-type]  # a NumPy scalar would bring its own precision
+            object.__setattr__(self, field.name, type(field.default)(getattr(self, field.name)))
 
     def products(self) -> Products:
         return [(1.0, [self])]
@@ -291,6 +293,7 @@ class Scaled(Kernel):
 
     def __post_init__(self) -> None:
         _require(isinstance(self.scale, Real) and 0 < self.scale < math.inf, "scale", "positive", self.scale)
+        object.__setattr__(self, "scale", float(self.scale))
 
     def products(self) -> Products:
         return [(self.scale * weight, factors) for weight, factors in self.kernel.products()]

@@ -44,6 +44,8 @@ def _canonical(X: Any) -> Matrix:
         # A new object, since even these checks and flags write to the one that they are asked of.
         X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
         X.check_format(full_check=True)
+        if (np.diff(X.indptr) < 0).any():  # SciPy skips this where nothing is stored
+            raise ValueError("X is a damaged sparse matrix: its indptr falls. Build it again.")
     X = X.tocsr()
     if not X.has_canonical_format:
         X = X.astype(np.float64)

@@ -32,6 +32,7 @@ CAN_RISE = 1  # β < upper
 CAN_FALL = 2  # β > lower
 SECOND_GROUP = 4
 KEPT = 8  # stays in the working set for the next round
+HAS_MOVED = 16  # in this wave; only the CPU keeps it
 
 #: `Job.level` for a gradient computed from β = 0 instead of from a snapshot.
 FROM_SCRATCH = -1

@@ -88,8 +88,11 @@ class Backend(Protocol):
     def select(self, wave: Wave, jobs: np.ndarray) -> None:
         """Fill the working set with the kept members and each bucket's worst violators."""
 
-    def descend(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator) -> None:
-        """Run SMO on the working set, and list the variables that moved as sources."""
+    def descend(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator, moved: Cache | None = None) -> None:
+        """Run SMO on the working set, and list the variables that moved as sources.
+
+        `moved` holds the rows of all variables that have moved before, and may be used to save products.
+        """
 
     def collect(self, wave: Wave, jobs: np.ndarray) -> None:
         """List as sources the variables of a range that differ from a snapshot."""

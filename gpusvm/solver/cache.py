@@ -13,13 +13,13 @@ from .limits import TimeUp, pieces
 
 _MOST_SEGMENTS = 128
 _SHORTEST_SEGMENT = 256
-# Reading a stored product costs about as much as this many multiply-adds.
-_READ_WORK = 48
+#: Reading a stored product costs about as much as this many multiply-adds.
+READ_WORK = 48
 
 
 def _expected_rows(sizes: np.ndarray) -> np.ndarray:
     """A guess at how many of a problem's variables ever move."""
-    return np.minimum(sizes, 600 + 0.15 * sizes)
+    return np.minimum(sizes, 400 + 0.1 * sizes)
 
 
 def keep_whole_gram(data: TrainingData, batch: Batch, room: int, deadline: float) -> None:
@@ -31,8 +31,8 @@ def keep_whole_gram(data: TrainingData, batch: Batch, room: int, deadline: float
     if data.is_linear:  # only working sets need products
         needed = 3 * np.square(np.minimum(moving, 1000)).sum()
     else:  # updates, then working sets and the certificate
-        needed = moving @ batch.lengths + 4 * moving @ moving
-    if needed * (data.work - _READ_WORK) < count**2 * data.work:
+        needed = moving @ batch.lengths + 3 * moving @ moving
+    if needed * (data.work - READ_WORK) < count**2 * data.work:
         return
     rows = np.arange(count, dtype=np.int32)
     identity = backend.upload(rows)

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..backends.layout import FROM_SCRATCH, JOB, Evaluator, Wave
+from ..backends.layout import FROM_SCRATCH, JOB, Cache, Evaluator, Wave
 from .batch import Batch
-from .cache import RowCache
+from .cache import READ_WORK, RowCache
 from .data import TrainingData
 from .limits import pieces
 from .waves import LEVELS
@@ -50,6 +50,11 @@ class Gradient:
         self.status = self._backend.read(self._wave.status)
         return self.status
 
+    @property
+    def moved_rows(self) -> Cache | None:
+        """The row cache, if it still holds every row that has moved in this wave."""
+        return self._cache.cache if self._cache and self._cache.losses == self._losses else None
+
     def _update(self, jobs: np.ndarray, evaluator: Evaluator) -> None:
         first, targets = jobs["first"].copy(), jobs["last"] - jobs["first"]
         sources = self.status["sources"][jobs["problem"]].astype(float)
@@ -57,7 +62,10 @@ class Gradient:
             self._backend.update_linear(self._wave, jobs, evaluator.points)
             return
         self.kernel_values[jobs["problem"]] += targets * sources
-        work = targets @ sources * self._data.work * (2 if evaluator is self.exact else 1)
+        per_value = (
+            READ_WORK if evaluator.cache.stride else self._data.work * (2 if evaluator is self.exact else 1)
+        )
+        work = targets @ sources * per_value
         for start, end in pieces(self._backend, work, self._deadline):
             if end - start < 1:
                 jobs["first"], jobs["last"] = first + targets * start, first + targets * end
@@ -107,8 +115,7 @@ class Gradient:
             return
         bounds, evaluator = self._active_before, self.working
         bounds[problems, self.levels[problems]] = self.status["active"][problems]
-        if self._cache and self._cache.losses == self._losses:
-            evaluator = evaluator._replace(cache=self._cache.cache)
+        evaluator = evaluator._replace(cache=self.moved_rows or evaluator.cache)
         for level in range(self.levels[problems].max()):
             some = problems[self.levels[problems] > level]
             survivors = bounds[some, level + 1]

@@ -109,7 +109,7 @@ class Rounds:
             reduction=np.where(self._gradient.status["active"][live] <= width, _WHOLE_REDUCTION, _REDUCTION),
         )
         self._backend.select(self.wave, jobs)
-        self._backend.descend(self.wave, jobs, self._gradient.working)
+        self._backend.descend(self.wave, jobs, self._gradient.working, self._gradient.moved_rows)
         status = self._gradient.read_status()[live]
 
         self._record(

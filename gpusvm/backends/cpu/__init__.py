@@ -1,13 +1,14 @@
 """The CPU back end: NumPy arrays, and Numba loops on one pool of threads."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
-from ..layout import FACTOR, Array, Cache, Evaluator, Formula, Points, Terms, Wave
+from ..layout import Array, Cache, Evaluator, Formula, Points, Terms, Wave
 from ..memory import host_memory
 from ..protocol import Profile
 from . import linear, products, scans, smo
@@ -17,12 +18,16 @@ from .threads import share, thread_count, threads_for
 from .tiles import Panel, new_panel
 
 _NO_CACHE = Cache(np.zeros(0, np.float32), np.zeros(0), np.zeros(0, np.int32), np.zeros(0, np.int32), 0)
-_NO_FORMULA = Formula(np.zeros(0, FACTOR), 0, 0.0)
 
 
 def _work_per_value(points: Points) -> float:
     """Multiply-adds, with the kernel function counted as 16."""
     return 16 + points.values.size / max(points.norms.size, 1)
+
+
+def _slab_rows(points: Points) -> int:
+    """How many source rows stay in the last-level cache while panel after panel passes over them."""
+    return max((8 << 20) * points.norms.size // max(points.values.nbytes, 1), 480)
 
 
 class CpuBackend:
@@ -95,47 +100,41 @@ class CpuBackend:
         regions: np.ndarray,
         mirror: bool,
     ) -> None:
-        uncached = Evaluator(points, _NO_FORMULA, _NO_CACHE)
-        stored = cache.dots32 if cache.dots32.size else cache.dots64
-        values = (regions["last"] - regions["first"]) @ (
-            regions["last_column"] - regions["first_column"]
-        ).astype(float)
+        dots = cache.dots32 if cache.dots32.size else cache.dots64
+        heights, widths = regions["last"] - regions["first"], regions["last_column"] - regions["first_column"]
+        slab = _slab_rows(points)
+        slabs = regions.repeat(-(-heights // slab))
+        slabs["first"] = np.concatenate(
+            [np.arange(region["first"], region["last"], slab) for region in regions]
+        )
+        slabs["last"] = np.minimum(slabs["last"], slabs["first"] + slab)
         share(
             lambda thread, tickets: products.fill(
-                tickets, self._panel(thread, points), uncached, cache, stored, rows, columns, regions, mirror
+                tickets, self._panel(thread, points), points, cache, dots, rows, columns, slabs, mirror
             ),
-            threads_for(values * _work_per_value(points)),
+            threads_for(heights @ widths.astype(float) * _work_per_value(points)),
         )
 
     def select(self, wave: Wave, jobs: np.ndarray) -> None:
         threads = 1 if len(jobs) == 1 else threads_for(100 * wave.status["active"][jobs["problem"]].sum())
         share(lambda _, tickets: scans.select(tickets, np.empty(wave.capacity), wave, jobs), threads)
 
-    def descend(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator) -> None:
-        points = evaluator.points
+    def descend(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator, moved: Cache | None = None) -> None:
+        points, evaluator = evaluator.points, evaluator._replace(cache=moved) if moved else evaluator
+
+        def run(phase: int, thread: int, tickets: np.ndarray) -> None:
+            work = self._working_set(thread, wave, points)
+            if phase == smo.BUILD:
+                work = work._replace(gram=self._working_set(0, wave, points).gram)
+            smo.descend(tickets, self._panel(thread, points), work, wave, jobs, evaluator, bool(moved), phase)
+
         threads = threads_for(len(jobs) * int(jobs["width"].max()) ** 2 * _work_per_value(points))
-        lone = len(jobs) == 1 and threads > 1
-        if lone:
-            work, gamma = self._working_set(0, wave, points), wave.gamma[jobs["problem"][0]]
-            size = smo.begin(work, wave, jobs)
-            share(
-                lambda thread, tickets: smo.build_gram(
-                    tickets, self._panel(thread, points), work, size, evaluator, gamma
-                ),
-                threads_for(size**2 * _work_per_value(points)),
-            )
-        share(
-            lambda thread, tickets: smo.descend(
-                tickets,
-                self._panel(thread, points),
-                self._working_set(thread, wave, points),
-                wave,
-                jobs,
-                evaluator,
-                lone,
-            ),
-            min(threads, len(jobs)),
-        )
+        if len(jobs) == 1 and threads > 1:
+            self._working_set(0, wave, points)  # made before any other thread looks for it
+            share(partial(run, smo.BUILD), threads)
+            share(partial(run, smo.STEP), 1)
+        else:
+            share(partial(run, smo.BOTH), min(threads, len(jobs)))
 
     def update(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator) -> None:
         values = (jobs["last"] - jobs["first"]) @ (wave.status["sources"][jobs["problem"]] + 32.0)
@@ -162,16 +161,17 @@ class CpuBackend:
     ) -> np.ndarray:
         count, lanes = points.norms.size, VECTOR_BYTES // points.norms.itemsize
         sums = np.zeros((-(-count // lanes), outputs, lanes))
-        evaluator, rows = (
-            Evaluator(vectors, formula, _NO_CACHE),
-            np.arange(vectors.norms.size, dtype=np.int32),
-        )
-        share(
-            lambda _, tickets: products.expand(
-                tickets, new_panel(points), points, evaluator, rows, terms, sums
-            ),
-            min(threads_for(count * rows.size * _work_per_value(vectors)), len(sums)),
-        )
+        evaluator, slab = Evaluator(vectors, formula, _NO_CACHE), _slab_rows(vectors)
+        threads = min(threads_for(count * vectors.norms.size * _work_per_value(vectors)), len(sums))
+        panels = [new_panel(points) for _ in range(threads)]
+
+        def run(rows: np.ndarray, thread: int, tickets: np.ndarray) -> None:
+            products.expand(tickets, panels[thread], points, evaluator, rows, terms, sums)
+
+        for first in range(0, vectors.norms.size, slab):
+            share(
+                partial(run, np.arange(first, min(first + slab, vectors.norms.size), dtype=np.int32)), threads
+            )
         return sums[:, :, :count].transpose(1, 0, 2).reshape(outputs, -1)[:, :count]
 
     def expand_bytes(self, vectors: int, outputs: int) -> int:

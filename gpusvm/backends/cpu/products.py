@@ -16,7 +16,7 @@ def _panels(first: int, last: int, width: int) -> int:
 
 @stage
 def update(tickets: Array, panel: Panel, wave: Wave, jobs: Array, evaluator: Evaluator) -> None:
-    width, points = lanes(panel.tile), evaluator.points
+    width, points, stored = lanes(panel.tile), evaluator.points, evaluator.cache.stride > 0
     ticket = draw(tickets)
     passed = 0
     for job in jobs:
@@ -28,17 +28,17 @@ def update(tickets: Array, panel: Panel, wave: Wave, jobs: Array, evaluator: Eva
             for lane in range(count):
                 panel.rows[lane] = wave.rows[wave.order[offset + position + lane]]
                 panel.sums[lane] = 0
-            pack(panel, count, points, evaluator.cache)
+            pack(panel, count, points, evaluator.cache, stored)
             for first in range(offset, offset + sources, TILE_ROWS):
                 height = min(TILE_ROWS, offset + sources - first)
                 kernel_tile(
-                    panel, points, evaluator, wave.gamma[job.problem], wave.source_rows, first, height
+                    panel, points, evaluator, stored, wave.gamma[job.problem], wave.source_rows, first, height
                 )
                 total = splat(panel.tile, 0)
                 for row in range(height):
                     total += load(panel.tile, row * width) * wave.source_coefficients[np.uintp(first + row)]
                 add_to(panel.sums, 0, total)
-            unpack(panel, count, points)
+            unpack(panel, count, points, stored)
             base = wave.linear if job.level == FROM_SCRATCH else wave.gradient
             for lane in range(count):
                 variable = wave.order[offset + position + lane]
@@ -47,37 +47,47 @@ def update(tickets: Array, panel: Panel, wave: Wave, jobs: Array, evaluator: Eva
         passed += panels
 
 
+@inlined
+def _mirror(panel: Panel, count: int, height: int, matrix: Array, corner: int, stride: int) -> None:
+    """Store the tile transposed."""
+    for lane in range(count):
+        for row in range(height):
+            matrix[np.uintp(corner + lane * stride + row)] = panel.tile[
+                np.uintp(row * lanes(panel.tile) + lane)
+            ]
+
+
 @helper
 def gram_panel(
-    panel: Panel,
-    evaluator: Evaluator,
-    gamma: float,
-    rows: Array,
-    size: int,
-    column: int,
-    gram: Array,
-    stride: int,
-) -> None:
-    """One panel of columns of the kernel matrix of `rows[:size]`."""
+    panel: Panel, evaluator: Evaluator, gamma: float, rows: Array, size: int, stored: int,
+    column: int, gram: Array, stride: int,
+) -> None:  # fmt: skip
+    """A panel of the kernel matrix of `rows[:size]`, down to the diagonal, and its mirror image.
+
+    The products of the first `stored` rows are in the evaluator's cache.
+    """
     width, points = lanes(panel.tile), evaluator.points
     count = min(width, size - column)
     for lane in range(count):
         panel.rows[lane] = rows[column + lane]
-    pack(panel, count, points, evaluator.cache)
-    for first in range(0, size, TILE_ROWS):
-        height = min(TILE_ROWS, size - first)
-        kernel_tile(panel, points, evaluator, gamma, rows, first, height)
+    pack(panel, count, points, evaluator.cache, column + count <= stored)
+    first = np.intp(0)
+    while first < column + count:
+        height = min(TILE_ROWS, column + count - first, stored - first if first < stored else TILE_ROWS)
+        kernel_tile(panel, points, evaluator, first < stored, gamma, rows, first, height)
         for row in range(height):
             store(gram, (first + row) * stride + column, load(panel.tile, row * width))
-    unpack(panel, count, points)
+        _mirror(panel, count, min(height, column - first), gram, column * stride + first, stride)
+        first += height
+    unpack(panel, count, points, column + count <= stored)
 
 
 @stage
 def fill(
-    tickets: Array, panel: Panel, uncached: Evaluator, cache: Cache, stored: Array,
+    tickets: Array, panel: Panel, points: Points, cache: Cache, dots: Array,
     rows: Array, columns: Array, blocks: Array, mirror: bool,
 ) -> None:  # fmt: skip
-    width, points = lanes(panel.tile), uncached.points
+    width, stored = lanes(panel.tile), np.bool_(False)
     ticket = draw(tickets)
     passed = 0
     for block in blocks:
@@ -85,22 +95,22 @@ def fill(
         while ticket < passed + panels:
             column = block.first_column + (ticket - passed) * width
             count = min(width, block.last_column - column)
-            for lane in range(count):
-                panel.rows[lane] = columns[column + lane]
-            pack(panel, count, points, uncached.cache)
             last = min(block.last, column + count) if mirror else block.last
-            for first in range(block.first, last, TILE_ROWS):
-                height = min(TILE_ROWS, last - first)
-                dot_tile(panel, points, uncached.cache, rows, first, height)
-                for row in range(height):
-                    start = cache.slot[rows[first + row]] * cache.stride + column
-                    for lane in range(count):
-                        stored[np.uintp(start + lane)] = panel.tile[np.uintp(row * width + lane)]
-                for lane in range(count if mirror else 0):
-                    start = (column + lane) * cache.stride + first
+            if last > block.first:
+                for lane in range(count):
+                    panel.rows[lane] = columns[column + lane]
+                pack(panel, count, points, cache, stored)
+                for first in range(np.intp(block.first), last, TILE_ROWS):
+                    height = min(TILE_ROWS, last - first)
+                    dot_tile(panel, points, cache, stored, rows, first, height)
                     for row in range(height):
-                        stored[np.uintp(start + row)] = panel.tile[np.uintp(row * width + lane)]
-            unpack(panel, count, points)
+                        start = cache.slot[rows[first + row]] * cache.stride + column
+                        for lane in range(count):
+                            dots[np.uintp(start + lane)] = panel.tile[np.uintp(row * width + lane)]
+                    if mirror:
+                        corner = column * cache.stride + first
+                        _mirror(panel, count, min(height, column - first), dots, corner, cache.stride)
+                unpack(panel, count, points, stored)
             ticket = draw(tickets)
         passed += panels
 
@@ -109,23 +119,23 @@ def fill(
 def expand(
     tickets: Array, panel: Panel, points: Points, evaluator: Evaluator, rows: Array, terms: Terms, sums: Array
 ) -> None:
-    """`sums` is panels x outputs x lanes, `rows` counts the vectors, and `terms` goes by vector."""
-    width = lanes(panel.tile)
+    """`sums` is panels x outputs x lanes, `rows` are the vectors to add in, and `terms` goes by vector."""
+    width, stored = lanes(panel.tile), np.bool_(False)
     ticket = draw(tickets)
     while ticket < sums.shape[0]:
         count = min(width, points.norms.size - ticket * width)
         for lane in range(count):
             panel.rows[lane] = ticket * width + lane
-        pack(panel, count, points, evaluator.cache)
+        pack(panel, count, points, evaluator.cache, stored)
         for first in range(0, rows.size, TILE_ROWS):
             height = min(TILE_ROWS, rows.size - first)
-            kernel_tile(panel, points, evaluator, 1.0, rows, first, height)
+            kernel_tile(panel, points, evaluator, stored, 1.0, rows, first, height)
             for row in range(height):
-                values, vector = load(panel.tile, row * width), np.uintp(first + row)
+                values, vector = load(panel.tile, row * width), np.uintp(rows[first + row])
                 for term in range(
                     np.uintp(terms.starts[vector]), np.uintp(terms.starts[vector + np.uintp(1)])
                 ):
                     at = (ticket * sums.shape[1] + terms.indices[term]) * width
                     add_to(sums, at, values * terms.coefficients[term])
-        unpack(panel, count, points)
+        unpack(panel, count, points, stored)
         ticket = draw(tickets)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..layout import CAN_FALL, CAN_RISE, KEPT, SECOND_GROUP, Array, Evaluator, Wave
+from ..layout import CAN_FALL, CAN_RISE, HAS_MOVED, KEPT, SECOND_GROUP, Array, Evaluator, Wave
 from .jit import helper, inlined, stage
 from .products import gram_panel
 from .simd import VECTOR_BYTES, epsilon, lanes, largest, load, maximum, splat, store, tag_of, tagged
@@ -13,6 +13,9 @@ from .tiles import Panel, aligned
 
 # Subtracted from the score of a variable that cannot move. It is finite because scores carry a tag.
 _BARRED = 1e30
+
+#: The parts of `descend` to run.
+BOTH, BUILD, STEP = range(3)
 
 
 class WorkingSet(NamedTuple):
@@ -48,14 +51,17 @@ def _stride(size: int, width: int) -> int:
 
 
 @helper
-def _gather(work: WorkingSet, wave: Wave, job: Any) -> int:
-    size = 0
-    for place in range(job.width):
-        variable = wave.members[job.problem * wave.capacity + place]
-        if variable >= 0:
-            work.variables[size], work.rows[size] = variable, wave.rows[variable]
-            size += 1
-    return size
+def _gather(work: WorkingSet, wave: Wave, job: Any) -> tuple[int, int]:
+    """List the members that have moved before, then the others. Returns how many in all, and of the first."""
+    size = moved = np.intp(0)
+    for wanted in (HAS_MOVED, 0):
+        moved = size
+        for place in range(job.width):
+            variable = wave.members[job.problem * wave.capacity + place]
+            if variable >= 0 and wave.flags[variable] & HAS_MOVED == wanted:
+                work.variables[size], work.rows[size] = variable, wave.rows[variable]
+                size += 1
+    return size, moved
 
 
 @helper
@@ -171,9 +177,10 @@ def _scatter(work: WorkingSet, size: int, wave: Wave, job: Any, violation: float
     for member in range(size):
         variable, beta = work.variables[member], work.beta[member]
         change = beta - wave.beta[variable]
-        flags = wave.flags[variable] & SECOND_GROUP
+        flags = wave.flags[variable] & (SECOND_GROUP | HAS_MOVED)
         if change != 0:
-            before = wave.gradient[variable] - _midpoint(status, 1 if flags else 0)
+            flags |= HAS_MOVED
+            before = wave.gradient[variable] - _midpoint(status, 1 if flags & SECOND_GROUP else 0)
             status.decrease -= change * (before + work.gradient[member] * violation) / 2
             status.travel += abs(change)
             wave.beta[variable] = beta
@@ -191,49 +198,40 @@ def _scatter(work: WorkingSet, size: int, wave: Wave, job: Any, violation: float
         wave.flags[variable] = flags
 
 
-@helper
-def _begin(work: WorkingSet, wave: Wave, job: Any) -> tuple[int, float]:
-    """The working set's size, or 0 if it needs no step, and its violation."""
-    status = wave.status[job.problem]
-    status.steps = status.sources = 0
-    status.decrease = status.travel = 0
-    size = _gather(work, wave, job)
-    violation = _violation(work, size, wave, status)
-    return size if violation > job.tolerance else 0, violation
-
-
-@stage
-def begin(work: WorkingSet, wave: Wave, jobs: Array) -> int:
-    """Gather a lone job's rows, so that all threads can `build_gram` before one of them descends."""
-    return _begin(work, wave, jobs[0])[0]
-
-
-@stage
-def build_gram(
-    tickets: Array, panel: Panel, work: WorkingSet, size: int, evaluator: Evaluator, gamma: float
-) -> None:
-    """A ticket is one panel of columns."""
-    width = lanes(work.gram)
-    column = draw(tickets) * width
-    while column < size:
-        gram_panel(panel, evaluator, gamma, work.rows, size, column, work.gram, _stride(size, width))
-        column = draw(tickets) * width
-
-
 @stage
 def descend(
-    tickets: Array, panel: Panel, work: WorkingSet, wave: Wave, jobs: Array, evaluator: Evaluator, built: bool
-) -> None:
-    """A ticket is one job. Its matrix is still in this core's cache when the steps begin."""
+    tickets: Array, panel: Panel, work: WorkingSet, wave: Wave, jobs: Array, evaluator: Evaluator,
+    only_moved: bool, phase: int,
+) -> None:  # fmt: skip
+    """A ticket is one job, whose matrix is then still in this core's cache when the steps begin.
+
+    To share a lone job, all threads first run BUILD, each with its own `work` but for one common `gram`; a
+    ticket is then one panel. One thread goes on to STEP. `only_moved` says which rows the cache has.
+    """
     width = lanes(work.gram)
-    ticket = draw(tickets)
+    ticket = 0 if phase == BUILD else draw(tickets)
     while ticket < jobs.size:
         job = jobs[ticket]
         status, gamma = wave.status[job.problem], wave.gamma[job.problem]
-        size, violation = _begin(work, wave, job)
-        if size:
-            for column in range(0, 0 if built else size, width):
-                gram_panel(panel, evaluator, gamma, work.rows, size, column, work.gram, _stride(size, width))
+        size, moved = _gather(work, wave, job)
+        stored = moved if only_moved else size if evaluator.cache.stride else 0
+        panels = 0 if phase == STEP else (size + width - 1) // width
+        if phase == BUILD:
+            while True:
+                column = (panels - 1 - draw(tickets)) * width  # the tallest first
+                if column < 0:
+                    return
+                gram_panel(
+                    panel, evaluator, gamma, work.rows, size, stored, column, work.gram, _stride(size, width)
+                )
+        status.steps = status.sources = 0
+        status.decrease = status.travel = 0
+        violation = _violation(work, size, wave, status)
+        if violation > job.tolerance:
+            for column in range(0, panels * width, width):
+                gram_panel(
+                    panel, evaluator, gamma, work.rows, size, stored, column, work.gram, _stride(size, width)
+                )
             _prepare(work, size, wave, status, violation)
             goal = max(job.reduction, 0.75 * job.tolerance / violation)
             status.steps = _step_until(work, size, wave.groups, violation, goal, job.max_steps)

@@ -57,16 +57,16 @@ def new_panel(targets: Points) -> Panel:
 
 
 @helper
-def pack(panel: Panel, count: int, targets: Points, cache: Cache) -> None:
-    """Make a panel of the first `count` of `panel.rows`. Spare lanes repeat the first row."""
+def pack(panel: Panel, count: int, targets: Points, cache: Cache, stored: bool) -> None:
+    """Make a panel of the first `count` of `panel.rows`, without features if all products are `stored`."""
     width, rows, features = lanes(panel.norms), panel.rows, panel.features
     for lane in range(width):
         if lane >= count:
-            rows[lane] = rows[0]
+            rows[lane] = rows[0]  # a spare lane
         panel.norms[lane] = targets.norms[rows[lane]]
         if cache.stride:
             panel.columns[lane] = cache.column[rows[lane]]
-    if cache.stride:
+    if stored:
         return
     if targets.sparse:
         used = 0
@@ -87,9 +87,9 @@ def pack(panel: Panel, count: int, targets: Points, cache: Cache) -> None:
 
 
 @helper
-def unpack(panel: Panel, count: int, targets: Points) -> None:
+def unpack(panel: Panel, count: int, targets: Points, stored: bool) -> None:
     """Leave `places` zero for the next panel."""
-    if targets.sparse:
+    if targets.sparse and not stored:
         for lane in range(count):
             for entry in range(targets.starts[panel.rows[lane]], targets.starts[panel.rows[lane] + 1]):
                 panel.places[np.uintp(targets.indices[np.uintp(entry)])] = 0
@@ -149,11 +149,13 @@ def _stored_dots(panel: Panel, stored: Array, cache: Cache, rows: Array, first: 
 
 
 @helper
-def dot_tile(panel: Panel, sources: Points, cache: Cache, rows: Array, first: int, count: int) -> None:
+def dot_tile(
+    panel: Panel, sources: Points, cache: Cache, stored: bool, rows: Array, first: int, count: int
+) -> None:
     """Fill the tile with the dot products of `rows[first : first + count]` and the panel."""
-    if cache.stride and cache.dots32.size:
+    if stored and cache.dots32.size:
         _stored_dots(panel, cache.dots32, cache, rows, first, count)
-    elif cache.stride:
+    elif stored:
         _stored_dots(panel, cache.dots64, cache, rows, first, count)
     elif sources.sparse:
         _sparse_dots(panel, sources, rows, first, count)
@@ -228,8 +230,15 @@ def _apply_formula(
 
 @helper
 def kernel_tile(
-    panel: Panel, targets: Points, evaluator: Evaluator, gamma: float, rows: Array, first: int, count: int
+    panel: Panel,
+    targets: Points,
+    evaluator: Evaluator,
+    stored: bool,
+    gamma: float,
+    rows: Array,
+    first: int,
+    count: int,
 ) -> None:
     """Fill the tile with the kernel values of the evaluator's `rows[first : first + count]` and the panel."""
-    dot_tile(panel, evaluator.points, evaluator.cache, rows, first, count)
+    dot_tile(panel, evaluator.points, evaluator.cache, stored, rows, first, count)
     _apply_formula(panel, targets, evaluator.points, evaluator.formula, gamma, rows, first, count)

@@ -162,7 +162,7 @@ class CudaBackend:
             "select_members", (), grid, _THREADS, wave=wave, jobs=self._jobs(wave, jobs), parkable=parkable
         )
 
-    def descend(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator) -> None:
+    def descend(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator, moved: Cache | None = None) -> None:
         template, side = self._tile(evaluator.points, self.tuning.tile)
         grams = self._reserved("grams", wave.sizes.size * wave.capacity**2, evaluator.points.norms.dtype)
         shared: dict[str, Any] = {"wave": wave, "jobs": self._jobs(wave, jobs), "grams": grams}
