@@ -4,14 +4,14 @@ A tile is up to TILE_ROWS source rows against a panel: one vector's worth of tar
 each feature is a vector. Dense and sparse products then differ only in which features they visit.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..layout import Array, Cache, Evaluator, Formula, Function, Points
 from .functions import factor_value
 from .jit import helper, inlined
-from .simd import VECTOR_BYTES, exp2, lanes, largest, load, maximum, splat, store
+from .simd import VECTOR_BYTES, lanes, largest, load, maximum, splat, store
 
 TILE_ROWS = 48
 _FEATURE_BLOCK = 32768 // VECTOR_BYTES  # this much of a panel stays in the first-level cache
@@ -190,6 +190,19 @@ def _mend_near_pairs(panel: Panel, sources: Points, source: int, targets: Points
             panel.distances[lane] = _distance_by_differences(sources, source, targets, panel.rows[lane])
 
 
+@inlined
+def _apply_function(
+    function: int, factor: Any, gamma: float, panel: Panel, row_norms: Array, rows: Array, first: int, count: int
+) -> None:
+    """A kernel of one function. Given a constant `function`, the loop compiles to that function alone."""
+    width, tile, norms = lanes(panel.tile), panel.tile, load(panel.norms, 0)
+    gamma, coef0, degree = gamma * factor.gamma, factor.coef0, factor.degree
+    for row in range(count):
+        norm, dot = row_norms[np.uintp(rows[np.uintp(first + row)])], load(tile, row * width)
+        distance = maximum(norms + norm - 2 * dot, 0)
+        store(tile, row * width, factor_value(function, gamma, coef0, degree, dot, distance, norm, norms, tile))
+
+
 @helper
 def _apply_formula(
     panel: Panel,
@@ -202,14 +215,6 @@ def _apply_formula(
     count: int,
 ) -> None:
     width, tile, norms = lanes(panel.tile), panel.tile, load(panel.norms, 0)
-    only = formula.factors[0]
-    if formula.count == 1 and only.function == Function.RBF and only.weight == 1 and formula.near == 0:
-        # The common case, with all that does not depend on the source row taken out of the loop.
-        scale = gamma * only.gamma * np.log2(np.e)
-        for row in range(count):
-            norm = sources.norms[np.uintp(rows[np.uintp(first + row)])]
-            store(tile, row * width, exp2(maximum(norms + norm - 2 * load(tile, row * width), 0) * -scale))
-        return
     for row in range(count):
         source = rows[first + row]
         norm, dot = sources.norms[source], load(tile, row * width)
@@ -221,7 +226,8 @@ def _apply_formula(
         total, product = splat(tile, 0), splat(tile, 1)
         for index in range(formula.count):
             factor = formula.factors[index]
-            product *= factor_value(factor, gamma, dot, distance, norm, norms, tile)
+            scaled = gamma * factor.gamma
+            product *= factor_value(factor.function, scaled, factor.coef0, factor.degree, dot, distance, norm, norms, tile)
             if factor.weight:
                 total += product * factor.weight
                 product = splat(tile, 1)
@@ -241,4 +247,10 @@ def kernel_tile(
 ) -> None:
     """Fill the tile with the kernel values of the evaluator's `rows[first : first + count]` and the panel."""
     dot_tile(panel, evaluator.points, evaluator.cache, stored, rows, first, count)
-    _apply_formula(panel, targets, evaluator.points, evaluator.formula, gamma, rows, first, count)
+    formula, norms, only = evaluator.formula, evaluator.points.norms, evaluator.formula.factors[0]
+    if formula.count > 1 or only.weight != 1 or formula.near:
+        _apply_formula(panel, targets, evaluator.points, formula, gamma, rows, first, count)
+    elif only.function == Function.RBF:
+        _apply_function(np.int32(Function.RBF.value), only, gamma, panel, norms, rows, first, count)
+    elif only.function != Function.LINEAR:
+        _apply_function(only.function, only, gamma, panel, norms, rows, first, count)
