@@ -2,7 +2,7 @@
 // launch checks the two against each other, so keep to one field a line.
 
 enum Function { LINEAR, POLY, SIGMOID, RBF, LAPLACE, COSINE, TANIMOTO };
-enum Flag { CAN_RISE = 1, CAN_FALL = 2, SECOND_GROUP = 4, KEPT = 8 };
+enum Flag { CAN_RISE = 1, CAN_FALL = 2, SECOND_GROUP = 4, KEPT = 8, HAS_MOVED = 16 };
 constexpr int FROM_SCRATCH = -1;
 
 struct Factor {

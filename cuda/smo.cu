@@ -209,42 +209,60 @@ __device__ __forceinline__ double report_extremes(const int* variables, const Wa
   return violation;
 }
 
-// Stores β, lists what moved, and keeps the newest free members for the next round.
+constexpr int RANK_BITS = 14;  // the leading bits of |Δβ| that rank a free member
+
+// The highest rank that `wanted` members reach, or 0, and how many reach it.
+template <int PER>
+__device__ __forceinline__ int choose_keepers(const int (&ranks)[PER], int wanted, int& keepers) {
+  const auto reaching = [&](int rank) {
+    int count = 0;
+#pragma unroll
+    for (int k = 0; k < PER; k++) count += __syncthreads_count(ranks[k] >= rank);
+    return count;
+  };
+  int cut = 0;
+#pragma unroll 1
+  for (int bit = 1 << (RANK_BITS - 1); bit; bit >>= 1) cut |= reaching(cut | bit) >= wanted ? bit : 0;
+  keepers = reaching(cut);
+  return cut;
+}
+
+// Stores β, lists what moved, and keeps the free members that moved furthest for the next round.
 template <class Real, int THREADS, int PER>
 __device__ __forceinline__ void report_moves(const Members<Real, THREADS, PER>& own,
                                              const WorkingSet<THREADS * PER>& set, const Wave& wave,
                                              const Job& job, const Midpoints& midpoints, double violation) {
   const long long offset = wave.offsets[job.problem], places = (long long)job.problem * wave.capacity;
   double changes[PER], decrease = 0, travel = 0;
-  int flags[PER], own_free = 0;
+  int flags[PER], ranks[PER];
 #pragma unroll
   for (int k = 0; k < PER; k++) {
     const int variable = set.variables[own.place(k)];
-    changes[k] = flags[k] = 0;
+    changes[k] = flags[k] = 0, ranks[k] = -1;
     if (variable < 0) continue;
     const double before = wave.beta[variable], lower = wave.lower[variable], upper = wave.upper[variable];
     const double beta = wave.beta[variable] = set.beta(own.place(k), before, lower, upper);
     flags[k] = (beta < upper) * CAN_RISE | (beta > lower) * CAN_FALL | (wave.flags[variable] & SECOND_GROUP);
-    own_free += is_free(flags[k]);
     changes[k] = beta - before;
+    if (is_free(flags[k])) ranks[k] = __double_as_longlong(fabs(changes[k])) >> (63 - RANK_BITS);
     if (changes[k] == 0) continue;
     const double first_gradient = wave.gradient[variable] - midpoints.of(flags[k]);
     decrease -= changes[k] * (first_gradient + own.gradient[k] * violation) / 2;
     travel += fabs(changes[k]);
   }
 
-  const int dropped = max(int(block_reduce(own_free, Add())) - job.width / 2, 0);
-  int sources = 0, free = 0;
+  int keepers, sources = 0, listed = 0;
+  const int cut = choose_keepers(ranks, job.width / 2, keepers), dropped = max(keepers - job.width / 2, 0);
 #pragma unroll
   for (int k = 0; k < PER; k++) {
     const int variable = set.variables[own.place(k)];
     const int source = block_append(changes[k] != 0, sources);
-    const int kept = block_append(is_free(flags[k]), free) - dropped;
+    const int kept = block_append(ranks[k] >= cut, listed) - dropped;
     if (changes[k] != 0) {
       wave.source_rows[offset + source] = wave.moved_rows[places + source] = wave.rows[variable];
       wave.source_coefficients[offset + source] = changes[k];
     }
-    if (is_free(flags[k]) && kept >= 0) {
+    if (ranks[k] >= cut && kept >= 0) {
       flags[k] |= KEPT;
       wave.members[places + kept] = variable;
     }
@@ -253,7 +271,7 @@ __device__ __forceinline__ void report_moves(const Members<Real, THREADS, PER>& 
   decrease = block_reduce(decrease, Add()), travel = block_reduce(travel, Add());
   if (threadIdx.x == 0) {
     Status& status = wave.status[job.problem];
-    status.sources = sources, status.kept = free - dropped;
+    status.sources = sources, status.kept = keepers - dropped;
     status.decrease = decrease, status.travel = travel;
   }
 }

@@ -174,7 +174,9 @@ class Elementary(Kernel):
         )
         _require(isinstance(self.coef0, Real) and math.isfinite(self.coef0), "coef0", "finite", self.coef0)
         for field in fields(self):  # type: ignore[arg-type]  # a NumPy scalar would bring its own precision
-            object.__setattr__(self, field.name, type(field.default)(getattr(self, field.name)))
+            object.__setattr__(
+                self, field.name, (int if field.name == "degree" else float)(getattr(self, field.name))
+            )
 
     def products(self) -> Products:
         return [(1.0, [self])]

@@ -93,7 +93,7 @@ class Formula(NamedTuple):
     """A kernel as a back end evaluates it. A problem's γ multiplies that of every factor."""
 
     factors: Array
-    count: int
+    count: int  # type: ignore[assignment]  # nothing calls tuple.count
     near: float  # a squared distance under this share of the squared norms comes from differences
 
 

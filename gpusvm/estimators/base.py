@@ -199,8 +199,8 @@ class BaseSVM(FittedAttributes, BaseEstimator):
             )
             return f"Solver terminated early ({limit}).  {_SCALING_ADVICE}"
         return (
-            f"Solver stopped at the precision floor: float64 cannot certify tol={self.tol} on this problem. "
-            f"Raise tol or nu, or lower C or the degree. {_SCALING_ADVICE}"
+            f"Stopped at the precision floor: float64 cannot certify tol={self.tol} on this problem. "
+            f"Raise tol or nu, or lower C or degree. {_SCALING_ADVICE}"
         )
 
     def _map_values(self, X: Any, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

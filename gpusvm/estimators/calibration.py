@@ -5,7 +5,10 @@ from scipy.special import expit
 
 from ..problems import Tasks
 
-# Three folds cost half of what five do, and beyond this many rows they calibrate as well.
+#: Folds for the rows that are never left out: too rare, so that fold 0 scores them as it is, or not needed.
+RARE, SPARE = -1, -2
+
+# Five folds cost four more fits. Beyond this many rows, two folds of a third each have enough to calibrate.
 _MANY_ROWS = 5000
 _BINS = 64
 _LEAST_SLOPE = 1e-6
@@ -15,12 +18,12 @@ _NEWTON_STEPS = 60
 def calibration_folds(
     labels: np.ndarray, taking_part: np.ndarray, random: np.random.RandomState
 ) -> np.ndarray:
-    """Stratified folds of the rows that take part. A class's only row gets -1, so no fold lacks a class."""
+    """Stratified folds of the rows that take part. No fold trains without a class."""
     shuffled = random.permutation(taking_part)
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     by_class = by_class[np.bincount(labels[by_class])[labels[by_class]] > 1]
-    folds = np.full(len(labels), -1, np.int8)
-    folds[by_class] = np.arange(len(by_class)) % (3 if len(by_class) > _MANY_ROWS else 5)
+    folds = np.full(len(labels), RARE, np.int8)
+    folds[by_class] = np.resize([0, 1, SPARE] if len(by_class) > _MANY_ROWS else range(5), len(by_class))
     return folds
 
 
@@ -36,10 +39,10 @@ def fit_sigmoids(held_out: Tasks, decisions: np.ndarray, owners: np.ndarray, out
     # Each side's values are pooled in narrow bins, so Newton's method runs on one small dense array.
     sides = 2 * owners + (held_out.targets > 0)
     cells = sides * _BINS + ((standard / (1 + np.abs(standard)) + 1) * (_BINS / 2)).astype(np.intp)
-    weights = np.bincount(cells, held_out.weights, outputs * 2 * _BINS).reshape(outputs, -1)
+    weights: np.ndarray = np.bincount(cells, held_out.weights, outputs * 2 * _BINS).reshape(outputs, -1)
     x = np.bincount(cells, held_out.weights * standard, weights.size).reshape(outputs, -1)
-    x /= np.where(weights > 0, weights, 1)
-    weights /= np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    x = x / np.where(weights > 0, weights, 1)
+    weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     # Platt's targets stop short of 0 and 1, which keeps the slope finite on separable data.
     doubt = 1 / (np.bincount(sides, held_out.weights > 0, 2 * outputs).reshape(outputs, 2) + 2)
     targets = np.column_stack([doubt[:, 0], 1 - doubt[:, 1]]).repeat(_BINS, axis=1)
@@ -76,7 +79,7 @@ def _newton(fitted: np.ndarray, x: np.ndarray, targets: np.ndarray, weights: np.
 
 
 def couple(chances: np.ndarray, classes: int) -> np.ndarray:
-    """Class probabilities from each pair's chance that its first class wins (Wu, Lin and Weng's second method)."""
+    """Class probabilities from each pair's chance that its first wins: Wu, Lin and Weng's second method."""
     first, second = np.triu_indices(classes, 1)
     wins = np.zeros((len(chances), classes, classes))
     wins[:, first, second], wins[:, second, first] = chances, 1 - chances

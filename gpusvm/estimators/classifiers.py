@@ -253,6 +253,6 @@ class NuSVC(BaseClassifier):
         largest = 2 * shares.min(where=shares > 1e-15, initial=0.5)
         if self.nu > largest * (1 + 1e-12):
             raise ValueError(
-                f"The specified nu is infeasible: these classes' sizes and weights allow at most {largest:.4g}, "
+                f"The specified nu is infeasible: the classes' weights allow at most {largest:.4g}, "
                 f"not {self.nu}. Lower nu, or pass class_weight='balanced'."
             )

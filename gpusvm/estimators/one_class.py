@@ -16,7 +16,7 @@ from .source import Source
 
 
 class OneClassSVM(OutlierMixin, BaseSVM):
-    """Novelty detection: `sklearn.svm.OneClassSVM`, with `device`, `max_time` and `memory_limit` as in `SVC`."""
+    """Novelty detection: `sklearn.svm.OneClassSVM`, with the further parameters of `SVC`."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseSVM._parameter_constraints,

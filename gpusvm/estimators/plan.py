@@ -13,7 +13,7 @@ import numpy as np
 from ..problems import Tasks, scales_and_intercepts
 from ..solver import Batch, Solution, TrainingData
 from ..solver.certificate import margin_of
-from .calibration import fit_sigmoids
+from .calibration import RARE, fit_sigmoids
 from .model import SUMMARY
 
 #: Host memory for each variable of a part: its task, its problem and its solution.
@@ -113,7 +113,7 @@ class Plan:
     lengths: np.ndarray  # each output's number of variables
     tasks: Callable[[int, int], Tasks]  # those of outputs [first, last)
     formulate: Callable[[Tasks], Batch]
-    #: Each data row's calibration fold. Rows of fold -1 are too rare to leave out, and fold 0 scores them.
+    #: Each data row's calibration fold.
     folds: np.ndarray | None = None
     #: Each data row's class, by which support vectors are ordered.
     labels: np.ndarray | None = None
@@ -150,7 +150,7 @@ class Plan:
             return Part(tasks, self.formulate(tasks), None)
         folds = self.folds[tasks.rows]
         numbers = range(self._copies - 1)
-        held_out = Tasks.join([tasks.where(np.maximum(folds, 0) == fold) for fold in numbers])
+        held_out = Tasks.join([tasks.where(np.where(folds == RARE, 0, folds) == fold) for fold in numbers])
         batch = self.formulate(Tasks.join([tasks, *(tasks.where(folds != fold) for fold in numbers)]))
         counts = np.concatenate([np.zeros(len(tasks), int), held_out.lengths])
         return Part(tasks, batch.holding_out(held_out.rows, counts), held_out)

@@ -38,7 +38,7 @@ class BaseRegressor(RegressorMixin, BaseSVM):
 
 
 class SVR(BaseRegressor):
-    """ε-support vector regression: `sklearn.svm.SVR`, with `device`, `max_time` and `memory_limit` as in `SVC`.
+    """ε-support vector regression: `sklearn.svm.SVR`, with the further parameters of `SVC`.
 
     A y with several columns trains one model for each, together, or spread by `n_jobs`.
     """

@@ -87,7 +87,7 @@ class Decoder:
 
     def _tally(self, values: np.ndarray, dtype: type) -> np.ndarray:
         """For each class, the sum of its pairs' values where it is first less the sum where it is second."""
-        totals = np.zeros((len(self.classes), len(values)), dtype)
+        totals: np.ndarray = np.zeros((len(self.classes), len(values)), dtype)
         for first, (start, end) in enumerate(zip(self._pair_starts[:-1], self._pair_starts[1:], strict=True)):
             totals[first] += values.T[start:end].sum(axis=0, dtype=dtype)
             totals[first + 1 :] -= values.T[start:end]

@@ -25,7 +25,7 @@ def _shaped(y: Any, count: int) -> np.ndarray:
         )
     if len(y) != count:
         raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: X has {count} rows and y has {len(y)}."
+            f"X and y have inconsistent numbers of samples: X has {count} rows and y has {len(y)}."
         )
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported: y must be real.")
@@ -64,7 +64,7 @@ def checked_labels(y: Any, count: int) -> np.ndarray:
         )
     if y.ndim == 2 and not np.isin(y, (0, 1)).all():
         raise ValueError(
-            f"Unknown label type: {type_of_target(y)}. A y with several columns must be multi-label, all 0 and 1."
+            f"Unknown label type: {type_of_target(y)}. Several columns must be multi-label, all 0 and 1."
         )
     return y
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -63,38 +64,31 @@ class Batch:
         if len(problems) == len(self):
             return self
         variables = self.variables(problems)
-        return replace(
-            self,
-            offsets=offsets_of(self.lengths[problems]),
-            **{name: getattr(self, name)[problems] for name in _BY_PROBLEM},
-            **{name: getattr(self, name)[variables] for name in _BY_VARIABLE},
-        )
+        arrays = {name: getattr(self, name)[problems] for name in _BY_PROBLEM}
+        arrays |= {name: getattr(self, name)[variables] for name in _BY_VARIABLE}
+        return self._with(offsets_of(self.lengths[problems]), arrays)
 
     @staticmethod
     def join(batches: Sequence["Batch"]) -> "Batch":
         """Batches of one formulation over the same data, as one."""
         if len(batches) == 1:
             return batches[0]
-        return replace(
-            batches[0],
-            offsets=offsets_of(np.concatenate([batch.lengths for batch in batches])),
-            **{
-                name: np.concatenate([getattr(b, name) for b in batches])
-                for name in _BY_PROBLEM + _BY_VARIABLE
-            },
-        )
+        names = _BY_PROBLEM + _BY_VARIABLE
+        arrays = {name: np.concatenate([getattr(batch, name) for batch in batches]) for name in names}
+        return batches[0]._with(offsets_of(np.concatenate([batch.lengths for batch in batches])), arrays)
 
     def holding_out(self, rows: np.ndarray, counts: np.ndarray) -> "Batch":
         """The same problems, each followed by its count of `rows` as further held-out rows."""
-        places = np.repeat(self.offsets[1:], counts)
-        return replace(
-            self,
-            offsets=self.offsets + offsets_of(counts),
-            **{
-                name: np.insert(getattr(self, name), places, rows if name == "rows" else 0)
-                for name in _BY_VARIABLE
-            },
-        )
+        offsets = self.offsets + offsets_of(counts)
+        own = np.tile([True, False], len(self)).repeat(np.column_stack([self.lengths, counts]).ravel())
+        arrays = {name: np.zeros(offsets[-1], getattr(self, name).dtype) for name in _BY_VARIABLE}
+        for name, array in arrays.items():
+            array[own] = getattr(self, name)
+        arrays["rows"][~own] = rows
+        return self._with(offsets, arrays)
+
+    def _with(self, offsets: np.ndarray, arrays: dict[str, Any]) -> "Batch":
+        return replace(self, offsets=offsets, **arrays)
 
     def held_out(self) -> np.ndarray:
         """Where the held-out rows are in the flat arrays."""

@@ -24,7 +24,7 @@ _LARGEST_VALUE = 1e250
 def require_no_overflow(norm: float, rounding: Rounding) -> None:
     if not (norm < _LARGEST_VALUE and rounding.magnitude < _LARGEST_VALUE):
         raise ValueError(
-            "The dual coefficients or intercepts are not finite, since the kernel's values overflow on this data. "
+            "The dual coefficients or intercepts are not finite: the kernel's values overflow. "
             "Scale the features (StandardScaler, or --scale standard), or lower gamma or the degree."
         )
 
@@ -62,7 +62,7 @@ class TrainingData:
                 self.center = center_of(X)
             points, self.used = backend.load(X, self.center, room)
         self.used += 24 * self.count
-        self._points = {np.dtype(np.float64): points}
+        self._points: dict[np.dtype, Points] = {np.dtype(np.float64): points}
 
         norms = backend.read(points.norms)
         self.norm = float(norms.max())

@@ -1,4 +1,4 @@
-"""Solving a batch: float32 kernel values first, then float64 and the rescue for the problems that need them."""
+"""Solving a batch: float32 kernel values first, then float64 and the rescue where they are needed."""
 
 from functools import partial
 

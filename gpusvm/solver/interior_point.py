@@ -31,7 +31,7 @@ def _cholesky(matrix: np.ndarray, diagonal: np.ndarray | float) -> Solver:
         shifted.flat[:: len(matrix) + 1] += diagonal + shift * _EPSILON * matrix.diagonal()
         factor, failed_at = linalg.lapack.dpotrf(shifted, lower=True, overwrite_a=True, clean=False)
         if not failed_at:
-            return lambda columns: linalg.lapack.dpotrs(factor, columns, lower=True)[0]  # noqa: B023
+            return lambda columns: linalg.lapack.dpotrs(factor, columns, lower=True)[0]
     raise linalg.LinAlgError("the kernel matrix is indefinite")
 
 

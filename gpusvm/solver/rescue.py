@@ -144,7 +144,7 @@ def _improve(
         )
         if not 0 < 8 * held_back < sharers:
             break
-        sharers = 2 * held_back
+        sharers = 2 * int(held_back)
 
     for members in groups.T > 0:
         after[members] = _with_sum(after[members], lower[members], upper[members], before[members].sum())

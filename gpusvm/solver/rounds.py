@@ -124,7 +124,7 @@ class Rounds:
         return status
 
     def _widen(self, live: np.ndarray, status: np.ndarray) -> None:
-        """Double a working set of which much moved: few support vectors are found cheapest with a small one."""
+        """Double a working set of which much moved. A small one finds few support vectors the cheapest."""
         width = self._width[live]
         grow = (status["sources"] >= 0.5 * width) & (width < self.wave.capacity)
         self._width[live] = width << grow

@@ -1,4 +1,4 @@
-"""The kernel estimators' cases of scikit-learn's own SVM tests, from the installed package, on our classes."""
+"""scikit-learn's own tests of its kernel SVMs, from the installed package, on our classes."""
 
 import importlib.util
 import inspect
@@ -13,7 +13,17 @@ import gpusvm
 OURS = {name: getattr(gpusvm, name) for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")}
 
 #: The tests that must fail, and why. docs/migrating.md lists the same differences for users.
-DIFFERENCES = {}
+_TWO_PATHS = "It wants a linear and a precomputed fit at tol=1e-3 to agree to 1e-6; they agree to about tol."
+DIFFERENCES = {
+    "test_svm_precomputed": _TWO_PATHS,
+    "test_svm_svc_clone_with_callable_kernel": _TWO_PATHS,
+    "test_svm_svr_errors": "A kernel function that returns the wrong shape is refused by fit, not later.",
+    "test_svm_bad_input": "A model trained on dense data accepts sparse input instead of refusing it.",
+    "test_svm_tweak_params": "It overwrites the private _dual_coef_.",
+    "test_svm_svc_raises_error_internal_representation": "It overwrites the private _n_support.",
+    "test_svm_probability_raises_futurewarning": "probability=True is not deprecated here.",
+    "test_svm_svc_nusvc_probA_probB_deprecated": "probA_ and probB_ are not deprecated here.",
+}
 
 
 def _swapped():

@@ -43,7 +43,7 @@ class CpuBackend:
 
     def __init__(self) -> None:
         self.profile = Profile(
-            first_width=128,
+            first_width=256,
             capacity=1024,
             wave_problems=256 * thread_count(),
             resident_grams=thread_count(),

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numba.extending
 
 _HERE = Path(__file__).parent
 _SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "layout.py"]
 _DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 # Without Numba's runtime a loop can neither allocate nor waste time on counting references.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_HELPER_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 
 
 def stage(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -27,9 +29,14 @@ def stage(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only compiled code calls."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_HELPER_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """A helper for an inner loop, whose vectors must stay in registers."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return numba.njit(forceinline=True, **_HELPER_OPTIONS)(function)
+
+
+def intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:
+    """An operation written in LLVM's terms. Callers leave out its first argument, the typing context."""
+    return numba.extending.intrinsic(define)

@@ -101,7 +101,7 @@ def load(X: Matrix, center: np.ndarray | None, room: int, like: Points | None = 
 
 
 def load_gram(K: Matrix, room: int) -> tuple[Points, Cache, int]:
-    stored = np.require(K if isinstance(K, np.ndarray) else K[np.arange(K.shape[0])], np.float64, "CW")
+    stored = np.require(K if isinstance(K, np.ndarray) else K[np.arange(K.shape[0])], np.float64, ["C", "W"])
     identity = np.arange(len(stored), dtype=np.int32)
     points = make_points(np.zeros((len(stored), 0)), np.maximum(stored.max(axis=1), -stored.min(axis=1)))
     cache = Cache(np.zeros(0, np.float32), stored.ravel(), identity, identity, len(stored))

@@ -13,6 +13,8 @@ from .tiles import Panel, aligned
 
 # Subtracted from the score of a variable that cannot move. It is finite because scores carry a tag.
 _BARRED = 1e30
+# The leading bits of |Δβ| that rank a member.
+_RANK_BITS = 14
 
 #: The parts of `descend` to run.
 BOTH, BUILD, STEP = range(3)
@@ -23,6 +25,7 @@ class WorkingSet(NamedTuple):
 
     variables: Array
     rows: Array
+    ranks: Array
     beta: Array
     lower: Array
     upper: Array
@@ -37,10 +40,20 @@ def new_working_set(capacity: int, dtype: np.dtype) -> WorkingSet:
     vectors = aligned(capacity * (6 + capacity) + capacity * VECTOR_BYTES // dtype.itemsize, dtype)
     diagonal, gradient = vectors[:capacity], vectors[capacity : 2 * capacity]
     rise_bars, fall_bars = vectors[2 * capacity : 6 * capacity].reshape(2, -1)
-    variables, rows = np.empty((2, capacity), np.int32)
+    variables, rows, ranks = np.empty((3, capacity), np.int32)
     beta, lower, upper = np.empty((3, capacity))
     return WorkingSet(
-        variables, rows, beta, lower, upper, vectors[6 * capacity :], diagonal, gradient, rise_bars, fall_bars
+        variables,
+        rows,
+        ranks,
+        beta,
+        lower,
+        upper,
+        vectors[6 * capacity :],
+        diagonal,
+        gradient,
+        rise_bars,
+        fall_bars,
     )
 
 
@@ -53,7 +66,7 @@ def _stride(size: int, width: int) -> int:
 @helper
 def _gather(work: WorkingSet, wave: Wave, job: Any) -> tuple[int, int]:
     """List the members that have moved before, then the others. Returns how many in all, and of the first."""
-    size = moved = np.intp(0)
+    size = moved = 0
     for wanted in (HAS_MOVED, 0):
         moved = size
         for place in range(job.width):
@@ -166,13 +179,34 @@ def _step_until(
     return steps
 
 
+@inlined
+def _reaching(ranks: Array, size: int, rank: int) -> int:
+    count = 0
+    for member in range(size):
+        count += ranks[member] >= rank
+    return count
+
+
+@helper
+def _choose_keepers(work: WorkingSet, size: int, wave: Wave, wanted: int) -> tuple[int, int]:
+    """Rank the free members by how far they moved. Returns the highest rank that `wanted` of them reach,
+    or 0, and how many reach it."""
+    for member in range(size):
+        change = np.float64(abs(work.beta[member] - wave.beta[work.variables[member]]))
+        is_free = work.lower[member] < work.beta[member] < work.upper[member]
+        work.ranks[member] = change.view(np.int64) >> 63 - _RANK_BITS if is_free else -1
+    cut = 0
+    for bit in range(_RANK_BITS - 1, -1, -1):
+        if _reaching(work.ranks, size, cut | 1 << bit) >= wanted:
+            cut |= 1 << bit
+    return cut, _reaching(work.ranks, size, cut)
+
+
 @helper
 def _scatter(work: WorkingSet, size: int, wave: Wave, job: Any, violation: float) -> None:
-    """Store β, list what moved, and keep the newest free members for the next round."""
+    """Store β, list what moved, and keep the free members that moved furthest for the next round."""
     status, offset, places = wave.status[job.problem], wave.offsets[job.problem], job.problem * wave.capacity
-    free = 0
-    for member in range(size):
-        free += work.lower[member] < work.beta[member] < work.upper[member]
+    cut, keepers = _choose_keepers(work, size, wave, job.width // 2)
     status.kept = 0
     for member in range(size):
         variable, beta = work.variables[member], work.beta[member]
@@ -189,12 +223,12 @@ def _scatter(work: WorkingSet, size: int, wave: Wave, job: Any, violation: float
             wave.moved_rows[places + status.sources] = work.rows[member]
             status.sources += 1
         flags |= CAN_RISE * (beta < work.upper[member]) | CAN_FALL * (beta > work.lower[member])
-        if flags & CAN_RISE and flags & CAN_FALL:
-            if free <= job.width // 2:
+        if work.ranks[member] >= cut:
+            if keepers <= job.width // 2:
                 flags |= KEPT
                 wave.members[places + status.kept] = variable
                 status.kept += 1
-            free -= 1
+            keepers -= 1
         wave.flags[variable] = flags
 
 

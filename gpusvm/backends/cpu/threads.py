@@ -10,7 +10,8 @@ import joblib
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+
+from .jit import intrinsic
 
 # Multiply-adds that take about as long as waking a thread.
 _WORTH_A_THREAD = 4e6

@@ -11,7 +11,7 @@ import numpy as np
 from ..layout import Array, Cache, Evaluator, Formula, Function, Points
 from .functions import factor_value
 from .jit import helper, inlined
-from .simd import VECTOR_BYTES, lanes, largest, load, maximum, splat, store
+from .simd import VECTOR_BYTES, exp2, lanes, largest, load, maximum, splat, store
 
 TILE_ROWS = 48
 _FEATURE_BLOCK = 32768 // VECTOR_BYTES  # this much of a panel stays in the first-level cache
@@ -82,8 +82,8 @@ def pack(panel: Panel, count: int, targets: Points, cache: Cache, stored: bool) 
     for first in range(0, targets.width, _FEATURE_BLOCK):
         for lane in range(count):
             row = np.uintp(rows[lane])
-            for feature in range(first, min(first + _FEATURE_BLOCK, targets.width)):
-                features[np.uintp(feature * width + lane)] = targets.values[row, np.uintp(feature)]
+            for k in range(first, min(first + _FEATURE_BLOCK, targets.width)):
+                features[np.uintp(k * width + lane)] = targets.values[row, np.uintp(k)]
 
 
 @helper
@@ -191,16 +191,28 @@ def _mend_near_pairs(panel: Panel, sources: Points, source: int, targets: Points
 
 
 @inlined
+def _apply_rbf(gamma: float, panel: Panel, row_norms: Array, rows: Array, first: int, count: int) -> None:
+    """The common case, with all that does not depend on the source row taken out of the loop."""
+    width, scale = lanes(panel.tile), gamma * np.log2(np.e)
+    target_terms = load(panel.norms, 0) * -scale
+    for row in range(count):
+        terms = target_terms - scale * row_norms[np.uintp(rows[np.uintp(first + row)])]
+        store(panel.tile, row * width, exp2(load(panel.tile, row * width) * (2 * scale) + terms))
+
+
+@inlined
 def _apply_function(
-    function: int, factor: Any, gamma: float, panel: Panel, row_norms: Array, rows: Array, first: int, count: int
+    factor: Any, gamma: float, panel: Panel, row_norms: Array, rows: Array, first: int, count: int
 ) -> None:
-    """A kernel of one function. Given a constant `function`, the loop compiles to that function alone."""
+    """Any other kernel of one function. The general loop would run out of registers."""
     width, tile, norms = lanes(panel.tile), panel.tile, load(panel.norms, 0)
-    gamma, coef0, degree = gamma * factor.gamma, factor.coef0, factor.degree
+    function, gamma, coef0, degree = factor.function, gamma * factor.gamma, factor.coef0, factor.degree
     for row in range(count):
         norm, dot = row_norms[np.uintp(rows[np.uintp(first + row)])], load(tile, row * width)
         distance = maximum(norms + norm - 2 * dot, 0)
-        store(tile, row * width, factor_value(function, gamma, coef0, degree, dot, distance, norm, norms, tile))
+        store(
+            tile, row * width, factor_value(function, gamma, coef0, degree, dot, distance, norm, norms, tile)
+        )
 
 
 @helper
@@ -227,7 +239,9 @@ def _apply_formula(
         for index in range(formula.count):
             factor = formula.factors[index]
             scaled = gamma * factor.gamma
-            product *= factor_value(factor.function, scaled, factor.coef0, factor.degree, dot, distance, norm, norms, tile)
+            product *= factor_value(
+                factor.function, scaled, factor.coef0, factor.degree, dot, distance, norm, norms, tile
+            )
             if factor.weight:
                 total += product * factor.weight
                 product = splat(tile, 1)
@@ -251,6 +265,6 @@ def kernel_tile(
     if formula.count > 1 or only.weight != 1 or formula.near:
         _apply_formula(panel, targets, evaluator.points, formula, gamma, rows, first, count)
     elif only.function == Function.RBF:
-        _apply_function(np.int32(Function.RBF.value), only, gamma, panel, norms, rows, first, count)
+        _apply_rbf(gamma * only.gamma, panel, norms, rows, first, count)
     elif only.function != Function.LINEAR:
-        _apply_function(only.function, only, gamma, panel, norms, rows, first, count)
+        _apply_function(only, gamma, panel, norms, rows, first, count)
