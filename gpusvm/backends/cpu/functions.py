@@ -7,7 +7,7 @@ from ..layout import Array, Function
 from .jit import inlined
 from .simd import exp2, if_positive, maximum, minimum, splat, sqrt
 
-_LOG2_E = math.log2(math.e)
+LOG2_E = math.log2(math.e)
 
 
 @inlined
@@ -17,7 +17,7 @@ def factor_value(
 ) -> Any:  # fmt: skip
     """One function between a row and a vector of rows. `distance` and the norms are squared."""
     if function == Function.RBF:
-        return exp2(distance * (-gamma * _LOG2_E))
+        return exp2(distance * (-gamma * LOG2_E))
     if function == Function.POLY:
         base, power = dot * gamma + coef0, splat(like, 1)
         while degree > 1:
@@ -27,9 +27,9 @@ def factor_value(
             degree >>= 1
         return power * base if degree else power
     if function == Function.SIGMOID:
-        return 1 - 2 / (exp2(minimum((dot * gamma + coef0) * (2 * _LOG2_E), 80)) + 1)
+        return 1 - 2 / (exp2(minimum((dot * gamma + coef0) * (2 * LOG2_E), 80)) + 1)
     if function == Function.LAPLACE:
-        return exp2(sqrt(distance) * (-gamma * _LOG2_E))
+        return exp2(sqrt(distance) * (-gamma * LOG2_E))
     if function == Function.COSINE:
         lengths = sqrt(norms) * math.sqrt(norm)
         return if_positive(lengths, dot / lengths, 0)
@@ -37,3 +37,9 @@ def factor_value(
         union = maximum(norms + norm - dot, 0)
         return if_positive(union, dot / union, 1)
     return dot
+
+
+@inlined
+def rbf_value(dot: Any, target_terms: Any, norm: float, scale: Any) -> Any:
+    """The RBF kernel in the fewest operations. `scale` is γ·LOG2_E in every lane, and the terms are −scale·‖z‖²."""
+    return exp2(dot * (scale + scale) + (target_terms - scale * norm))

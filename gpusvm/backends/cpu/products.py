@@ -4,7 +4,8 @@ import numpy as np
 
 from ..layout import FROM_SCRATCH, Array, Cache, Evaluator, Points, Terms, Wave
 from .jit import helper, inlined, stage
-from .simd import add_to, lanes, load, splat, store
+from .simd import add_to, lanes, load, store
+from .sums import add_sums
 from .threads import draw
 from .tiles import TILE_ROWS, Panel, dot_tile, kernel_tile, pack, unpack
 
@@ -29,15 +30,8 @@ def update(tickets: Array, panel: Panel, wave: Wave, jobs: Array, evaluator: Eva
                 panel.rows[lane] = wave.rows[wave.order[offset + position + lane]]
                 panel.sums[lane] = 0
             pack(panel, count, points, evaluator.cache, stored)
-            for first in range(offset, offset + sources, TILE_ROWS):
-                height = min(TILE_ROWS, offset + sources - first)
-                kernel_tile(
-                    panel, points, evaluator, stored, wave.gamma[job.problem], wave.source_rows, first, height
-                )
-                total = splat(panel.tile, 0)
-                for row in range(height):
-                    total += load(panel.tile, row * width) * wave.source_coefficients[np.uintp(first + row)]
-                add_to(panel.sums, 0, total)
+            gamma, rows, coefficients = wave.gamma[job.problem], wave.source_rows, wave.source_coefficients
+            add_sums(panel, points, evaluator, gamma, rows, coefficients, offset, offset + sources)
             unpack(panel, count, points, stored)
             base = wave.linear if job.level == FROM_SCRATCH else wave.gradient
             for lane in range(count):
@@ -127,7 +121,13 @@ def expand(
         for lane in range(count):
             panel.rows[lane] = ticket * width + lane
         pack(panel, count, points, evaluator.cache, stored)
-        for first in range(0, rows.size, TILE_ROWS):
+        # With one output and a term for each vector, the coefficients are in the vectors' order.
+        single = sums.shape[1] == 1 and terms.coefficients.size == evaluator.points.norms.size
+        if single:
+            store(panel.sums, 0, load(sums, ticket * width))
+            add_sums(panel, points, evaluator, 1.0, rows, terms.coefficients[rows[0] :], 0, rows.size)
+            store(sums, ticket * width, load(panel.sums, 0))
+        for first in range(0, 0 if single else rows.size, TILE_ROWS):
             height = min(TILE_ROWS, rows.size - first)
             kernel_tile(panel, points, evaluator, stored, 1.0, rows, first, height)
             for row in range(height):

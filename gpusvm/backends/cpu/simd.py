@@ -188,10 +188,18 @@ def sqrt(typing: Any, vector: Vector) -> Any:
     return _lanewise(lambda builder, x: _call(builder, f"llvm.sqrt.{vector.suffix}", vector.llvm, x), vector)
 
 
+def _exp2_series(degree: int) -> list[float]:
+    """A polynomial for 2^x on [-0.5, 0.5]. Cutting a Chebyshev series spreads the error evenly."""
+    taylor = np.polynomial.Polynomial([math.log(2) ** n / math.factorial(n) for n in range(degree + 8)])
+    tail = taylor - taylor.cutdeg(degree)  # converting the head too would only add rounding
+    folded = tail.convert(domain=[-0.5, 0.5], kind=np.polynomial.Chebyshev).cutdeg(degree)
+    return list((taylor.cutdeg(degree) + folded.convert(kind=np.polynomial.Polynomial)).coef)
+
+
 @intrinsic
 def exp2(typing: Any, vector: Vector) -> Any:
-    """2^x to about an ulp, for x below the overflow. Results stop short of the slow denormal range."""
-    mantissa, degree, least = (23, 6, -80.0) if vector.single else (52, 12, -960.0)
+    """2^x to about two ulps, for x below the overflow. Results stop short of the slow denormal range."""
+    mantissa, degree, least = (23, 5, -80.0) if vector.single else (52, 10, -960.0)
 
     def emit(builder: Any, x: Any) -> Any:
         x = _greater(builder, x, _constant(vector.llvm, least))
@@ -199,9 +207,9 @@ def exp2(typing: Any, vector: Vector) -> Any:
         rounder = _constant(vector.llvm, 1.5 * 2.0**mantissa)
         shifted = builder.fadd(x, rounder)
         fraction = builder.fsub(x, builder.fsub(shifted, rounder))
-        taylor = [_constant(vector.llvm, math.log(2) ** n / math.factorial(n)) for n in range(degree + 1)]
-        power = taylor.pop()
-        for coefficient in reversed(taylor):
+        series = [_constant(vector.llvm, coefficient) for coefficient in _exp2_series(degree)]
+        power = series.pop()
+        for coefficient in reversed(series):
             power = builder.fadd(builder.fmul(power, fraction, flags=_FUSE), coefficient, flags=_FUSE)
         exponent = builder.shl(builder.bitcast(shifted, vector.bits), _constant(vector.bits, mantissa))
         return builder.bitcast(builder.add(builder.bitcast(power, vector.bits), exponent), vector.llvm)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..layout import Array, Cache, Evaluator, Formula, Function, Points
-from .functions import factor_value
+from .functions import LOG2_E, factor_value, rbf_value
 from .jit import helper, inlined
-from .simd import VECTOR_BYTES, exp2, lanes, largest, load, maximum, splat, store
+from .simd import VECTOR_BYTES, lanes, largest, load, maximum, splat, store
 
 TILE_ROWS = 48
 _FEATURE_BLOCK = 32768 // VECTOR_BYTES  # this much of a panel stays in the first-level cache
@@ -129,14 +129,14 @@ def _dense_dots(panel: Panel, values: Array, rows: Array, first: int, count: int
 
 
 @inlined
-def _sparse_dots(panel: Panel, sources: Points, rows: Array, first: int, count: int) -> None:
-    width = lanes(panel.tile)
-    for row in range(count):
-        source, dot = np.uintp(rows[np.uintp(first + row)]), splat(panel.tile, 0)
-        for entry in range(np.uintp(sources.starts[source]), np.uintp(sources.starts[source + np.uintp(1)])):
-            place = panel.places[np.uintp(sources.indices[entry])]
-            dot += load(panel.features, place * width) * sources.values[0, entry]
-        store(panel.tile, row * width, dot)
+def sparse_dot(panel: Panel, sources: Points, source: int) -> Any:
+    dot = splat(panel.tile, 0)
+    for entry in range(
+        np.uintp(sources.starts[np.uintp(source)]), np.uintp(sources.starts[np.uintp(source + 1)])
+    ):
+        place = panel.places[np.uintp(sources.indices[entry])]
+        dot += load(panel.features, place * lanes(panel.tile)) * sources.values[0, entry]
+    return dot
 
 
 @inlined
@@ -158,7 +158,8 @@ def dot_tile(
     elif stored:
         _stored_dots(panel, cache.dots64, cache, rows, first, count)
     elif sources.sparse:
-        _sparse_dots(panel, sources, rows, first, count)
+        for row in range(count):
+            store(panel.tile, row * lanes(panel.tile), sparse_dot(panel, sources, rows[first + row]))
     else:
         _dense_dots(panel, sources.values, rows, first, count)
 
@@ -191,13 +192,22 @@ def _mend_near_pairs(panel: Panel, sources: Points, source: int, targets: Points
 
 
 @inlined
+def _is_one_function(formula: Formula) -> bool:
+    return formula.count == 1 and formula.factors[0].weight == 1 and formula.near == 0
+
+
+@inlined
+def is_plain_rbf(formula: Formula) -> bool:
+    return _is_one_function(formula) and formula.factors[0].function == Function.RBF
+
+
+@inlined
 def _apply_rbf(gamma: float, panel: Panel, row_norms: Array, rows: Array, first: int, count: int) -> None:
-    """The common case, with all that does not depend on the source row taken out of the loop."""
-    width, scale = lanes(panel.tile), gamma * np.log2(np.e)
-    target_terms = load(panel.norms, 0) * -scale
+    width, scale = lanes(panel.tile), splat(panel.tile, gamma * LOG2_E)
+    target_terms = 0 - load(panel.norms, 0) * scale
     for row in range(count):
-        terms = target_terms - scale * row_norms[np.uintp(rows[np.uintp(first + row)])]
-        store(panel.tile, row * width, exp2(load(panel.tile, row * width) * (2 * scale) + terms))
+        norm = row_norms[np.uintp(rows[np.uintp(first + row)])]
+        store(panel.tile, row * width, rbf_value(load(panel.tile, row * width), target_terms, norm, scale))
 
 
 @inlined
@@ -262,7 +272,7 @@ def kernel_tile(
     """Fill the tile with the kernel values of the evaluator's `rows[first : first + count]` and the panel."""
     dot_tile(panel, evaluator.points, evaluator.cache, stored, rows, first, count)
     formula, norms, only = evaluator.formula, evaluator.points.norms, evaluator.formula.factors[0]
-    if formula.count > 1 or only.weight != 1 or formula.near:
+    if not _is_one_function(formula):
         _apply_formula(panel, targets, evaluator.points, formula, gamma, rows, first, count)
     elif only.function == Function.RBF:
         _apply_rbf(gamma * only.gamma, panel, norms, rows, first, count)

@@ -1,0 +1,64 @@
+"""Weighted sums of kernel values between many source rows and a panel."""
+
+from typing import Any
+
+import numpy as np
+
+from ..layout import Array, Evaluator, Points
+from .functions import LOG2_E, rbf_value
+from .jit import helper, inlined
+from .simd import add_to, lanes, load, splat
+from .tiles import TILE_ROWS, Panel, is_plain_rbf, kernel_tile, sparse_dot
+
+# Up to here a row's products cost so little that a trip through the tile would show.
+_NARROW = 64
+
+
+@inlined
+def _rbf_sum(
+    panel: Panel, sources: Points, gamma: float, rows: Array, coefficients: Array, first: int, last: int
+) -> Any:
+    """The common case, with product, exponential and sum in registers."""
+    width, scale, norms = lanes(panel.tile), splat(panel.tile, gamma * LOG2_E), sources.norms
+    terms, total = 0 - load(panel.norms, 0) * scale, splat(panel.tile, 0)
+    if sources.sparse:
+        for at in range(np.uintp(first), np.uintp(last)):
+            dot = sparse_dot(panel, sources, rows[at])
+            total += rbf_value(dot, terms, norms[np.uintp(rows[at])], scale) * coefficients[at]
+        return total
+    for at in range(first, last, 3):
+        at0, at1, at2 = np.uintp(at), np.uintp(min(at + 1, last - 1)), np.uintp(min(at + 2, last - 1))
+        r0, r1, r2 = np.uintp(rows[at0]), np.uintp(rows[at1]), np.uintp(rows[at2])
+        s0 = s1 = s2 = splat(panel.tile, 0)
+        for feature in range(sources.width):
+            targets, k = load(panel.features, feature * width), np.uintp(feature)
+            s0 += targets * sources.values[r0, k]
+            s1 += targets * sources.values[r1, k]
+            s2 += targets * sources.values[r2, k]
+        total += rbf_value(s0, terms, norms[r0], scale) * coefficients[at0]
+        total += rbf_value(s1, terms, norms[r1], scale) * (coefficients[at1] if at + 1 < last else 0.0)
+        total += rbf_value(s2, terms, norms[r2], scale) * (coefficients[at2] if at + 2 < last else 0.0)
+    return total
+
+
+@helper
+def add_sums(
+    panel: Panel, targets: Points, evaluator: Evaluator, gamma: float,
+    rows: Array, coefficients: Array, first: int, last: int,
+) -> None:  # fmt: skip
+    """panel.sums += coefficients · K(rows, panel) over [first, last), in float64 from one tile to the next."""
+    sources, stored = evaluator.points, evaluator.cache.stride > 0
+    in_registers = (
+        is_plain_rbf(evaluator.formula) and not stored and (sources.sparse or sources.width <= _NARROW)
+    )
+    for start in range(first, last, TILE_ROWS):
+        end = min(start + TILE_ROWS, last)
+        if in_registers:
+            scaled = gamma * evaluator.formula.factors[0].gamma
+            total = _rbf_sum(panel, sources, scaled, rows, coefficients, start, end)
+        else:
+            kernel_tile(panel, targets, evaluator, stored, gamma, rows, start, end - start)
+            total = splat(panel.tile, 0)
+            for row in range(end - start):
+                total += load(panel.tile, row * lanes(panel.tile)) * coefficients[np.uintp(start + row)]
+        add_to(panel.sums, 0, total)
