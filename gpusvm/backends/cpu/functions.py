@@ -41,5 +41,5 @@ def factor_value(
 
 @inlined
 def rbf_value(dot: Any, target_terms: Any, norm: float, scale: Any) -> Any:
-    """The RBF kernel in the fewest operations. `scale` is γ·LOG2_E in every lane, and the terms are −scale·‖z‖²."""
+    """The RBF kernel in the fewest operations. `scale` is γ·LOG2_E, and the terms are −scale·‖z‖²."""
     return exp2(dot * (scale + scale) + (target_terms - scale * norm))

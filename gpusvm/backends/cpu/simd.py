@@ -159,6 +159,39 @@ def add_to(typing: Any, array: Any, index: Any, vector: Vector) -> Any:
     return types.void(array, types.intp, vector), lower
 
 
+@intrinsic
+def gather(typing: Any, like: Any, array: Any, start: Any, offsets: Any) -> Any:
+    """array[start + offsets[lane]] for int32 offsets, in the precision of `like`."""
+    vector = Vector(like.dtype)
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        base = builder.gep(context.make_array(array)(context, builder, values[1]).data, [values[2]])
+        places = context.make_array(offsets)(context, builder, values[3]).data
+        result = ir.Constant(vector.llvm, None)
+        for lane in map(ir.IntType(32), range(vector.lanes)):
+            value = builder.load(builder.gep(base, [builder.load(builder.gep(places, [lane]))]))
+            result = builder.insert_element(
+                result, context.cast(builder, value, array.dtype, like.dtype), lane
+            )
+        return result
+
+    return vector(like, array, types.intp, offsets), lower
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start loading an element's cache line. Any index is harmless."""
+    byte, word = ir.IntType(8), ir.IntType(32)
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = _address(context, builder, array, values[0], values[1], byte)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # to read, to keep, as data
+
+    return types.void(array, types.intp), lower
+
+
 def _greater(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 

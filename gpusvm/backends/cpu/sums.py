@@ -46,7 +46,7 @@ def add_sums(
     panel: Panel, targets: Points, evaluator: Evaluator, gamma: float,
     rows: Array, coefficients: Array, first: int, last: int,
 ) -> None:  # fmt: skip
-    """panel.sums += coefficients · K(rows, panel) over [first, last), in float64 from one tile to the next."""
+    """panel.sums += coefficients · K(rows, panel) over [first, last), in float64 between tiles."""
     sources, stored = evaluator.points, evaluator.cache.stride > 0
     in_registers = (
         is_plain_rbf(evaluator.formula) and not stored and (sources.sparse or sources.width <= _NARROW)

@@ -11,9 +11,10 @@ import numpy as np
 from ..layout import Array, Cache, Evaluator, Formula, Function, Points
 from .functions import LOG2_E, factor_value, rbf_value
 from .jit import helper, inlined
-from .simd import VECTOR_BYTES, lanes, largest, load, maximum, splat, store
+from .simd import VECTOR_BYTES, gather, lanes, largest, load, maximum, prefetch, splat, store
 
 TILE_ROWS = 48
+_ROWS_AHEAD = 12
 _FEATURE_BLOCK = 32768 // VECTOR_BYTES  # this much of a panel stays in the first-level cache
 
 
@@ -22,6 +23,7 @@ class Panel(NamedTuple):
 
     rows: Array  # the target rows
     columns: Array  # where a cache keeps them
+    lines: Array  # one of `columns` for each cache line that they touch; after the last lane, how many
     norms: Array
     features: Array  # one vector for each feature; if sparse, vector 0 is zero and the rest go by `places`
     places: Array  # sparse only: each feature's vector, 0 if no target has it
@@ -47,6 +49,7 @@ def new_panel(targets: Points) -> Panel:
     return Panel(
         rows=np.zeros(count, np.int32),
         columns=np.zeros(count, np.int32),
+        lines=np.zeros(count + 1, np.int32),
         norms=vectors[:count],
         distances=vectors[count : 2 * count],
         tile=vectors[2 * count : (2 + TILE_ROWS) * count],
@@ -54,6 +57,17 @@ def new_panel(targets: Points) -> Panel:
         places=np.zeros(targets.width if targets.sparse else 0, np.int32),
         sums=np.zeros(count),
     )
+
+
+@inlined
+def _find_columns(panel: Panel, cache: Cache) -> None:
+    width, per_line, lines = lanes(panel.norms), 16 if cache.dots32.size else 8, 0
+    for lane in range(width):
+        column = panel.columns[lane] = cache.column[panel.rows[lane]]
+        if lane == 0 or lane == width - 1 or abs(column - panel.lines[lines - 1]) >= per_line:
+            panel.lines[lines] = column
+            lines += 1
+    panel.lines[width] = lines
 
 
 @helper
@@ -64,8 +78,8 @@ def pack(panel: Panel, count: int, targets: Points, cache: Cache, stored: bool) 
         if lane >= count:
             rows[lane] = rows[0]  # a spare lane
         panel.norms[lane] = targets.norms[rows[lane]]
-        if cache.stride:
-            panel.columns[lane] = cache.column[rows[lane]]
+    if cache.stride:
+        _find_columns(panel, cache)
     if stored:
         return
     if targets.sparse:
@@ -141,11 +155,16 @@ def sparse_dot(panel: Panel, sources: Points, source: int) -> Any:
 
 @inlined
 def _stored_dots(panel: Panel, stored: Array, cache: Cache, rows: Array, first: int, count: int) -> None:
+    """Each row is somewhere else in main memory, so its lines are asked for several rows ahead."""
     width = lanes(panel.tile)
-    for row in range(count):
-        start = cache.slot[rows[first + row]] * cache.stride
-        for lane in range(width):
-            panel.tile[np.uintp(row * width + lane)] = stored[np.uintp(start + panel.columns[lane])]
+    for row in range(-_ROWS_AHEAD, count):
+        if row + _ROWS_AHEAD < count:
+            start = cache.slot[np.uintp(rows[np.uintp(first + row + _ROWS_AHEAD)])] * cache.stride
+            for line in range(panel.lines[width]):
+                prefetch(stored, start + panel.lines[line])
+        if row >= 0:
+            start = cache.slot[np.uintp(rows[np.uintp(first + row)])] * cache.stride
+            store(panel.tile, row * width, gather(panel.tile, stored, start, panel.columns))
 
 
 @helper
