@@ -1,7 +1,7 @@
 """Probabilities: Platt's sigmoid for each output, fitted on held-out folds, and coupling between pairs."""
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from ..problems import Tasks
 
@@ -13,6 +13,8 @@ _MANY_ROWS = 5000
 _BINS = 64
 _LEAST_SLOPE = 1e-6
 _NEWTON_STEPS = 60
+#: More steps of `couple_code` would fit the columns' own errors.
+CODE_STEPS = 3
 
 
 def calibration_folds(
@@ -40,7 +42,7 @@ def fit_sigmoids(held_out: Tasks, decisions: np.ndarray, owners: np.ndarray, out
     sides = 2 * owners + (held_out.targets > 0)
     cells = sides * _BINS + ((standard / (1 + np.abs(standard)) + 1) * (_BINS / 2)).astype(np.intp)
     weights: np.ndarray = np.bincount(cells, held_out.weights, outputs * 2 * _BINS).reshape(outputs, -1)
-    x = np.bincount(cells, held_out.weights * standard, weights.size).reshape(outputs, -1)
+    x: np.ndarray = np.bincount(cells, held_out.weights * standard, weights.size).reshape(outputs, -1)
     x = x / np.where(weights > 0, weights, 1)
     weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     # Platt's targets stop short of 0 and 1, which keeps the slope finite on separable data.
@@ -89,3 +91,20 @@ def couple(chances: np.ndarray, classes: int) -> np.ndarray:
     quadratic[:, diagonal, diagonal] += np.square(wins).sum(axis=1)
     solution = np.maximum(np.linalg.solve(quadratic, np.ones((classes, 1)))[:, :, 0], 1e-15)
     return solution / solution.sum(axis=1, keepdims=True)
+
+
+def code_sides(code: np.ndarray) -> np.ndarray:
+    """Classes x twice the outputs: 1 where a class is on an output's positive side, then on its negative."""
+    return np.hstack([code > 0, code < 0]).astype(np.float64)
+
+
+def couple_code(chances: np.ndarray, code: np.ndarray) -> np.ndarray:
+    """Class probabilities from each output's chance of its positive side. `code` is classes x outputs."""
+    sides, chances = code_sides(code), np.hstack([chances, 1 - chances])
+    # Two code words differ in half their bits, whose models err together: count those as two.
+    shares = softmax(np.log(chances) @ sides.T * min(4 / code.shape[1], 1), axis=1)
+    # That counts the classes' priors twice as well. EM steps bring each side's total towards its chance.
+    for _ in range(CODE_STEPS):
+        shares *= (chances / np.maximum(shares @ sides, 1e-300)) @ sides.T
+        shares /= shares.sum(axis=1, keepdims=True)
+    return shares

@@ -4,17 +4,19 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from ..problems import Tasks
 from ..solver.batch import offsets_of, ranges
-from .calibration import couple
+from .calibration import couple, couple_code
 
 TaskMaker = Callable[[int, int], Tasks]
 
 _LEAST_CHANCE = 1e-7
+_EXHAUSTIVE_CLASSES = 6
 
 
 def pair_tasks(
@@ -52,14 +54,21 @@ def code_book(scheme: str, classes: int, random: np.random.RandomState) -> np.nd
     """Classes x outputs: the side that each class takes in each task."""
     if scheme == "ovr":
         return 2 * np.eye(classes, dtype=np.int8) - 1
-    length = math.ceil(10 * math.log2(classes))
-    if 2 ** (classes - 1) - 1 <= length:  # every way to split the classes in two
+    if classes <= _EXHAUSTIVE_CLASSES:  # every way to split the classes in two
         splits = np.arange(1, 2 ** (classes - 1))
         return (2 * (splits >> np.arange(classes)[:, None] & 1) - 1).astype(np.int8)
-    halves = np.tile(1 - 2 * (np.arange(classes) % 2.0), (length, 1))
     generator = np.random.default_rng(random.randint(2**31))
-    books = [generator.permuted(halves, axis=1).T for _ in range(20)]
+    books = (_distinct_halvings(classes, math.ceil(10 * math.log2(classes)), generator) for _ in range(20))
     return min(books, key=lambda book: np.triu(book @ book.T, 1).max()).astype(np.int8)  # the least alike
+
+
+def _distinct_halvings(classes: int, count: int, generator: np.random.Generator) -> np.ndarray:
+    """Classes x count. A split that came twice, on either side, would train the same model twice."""
+    halves, splits = 1 - 2 * (np.arange(classes) % 2.0), dict[bytes, np.ndarray]()
+    while len(splits) < count:
+        split = generator.permutation(halves)
+        splits[(split * split[0]).tobytes()] = split
+    return np.column_stack(list(splits.values()))
 
 
 @dataclass(frozen=True)
@@ -123,7 +132,7 @@ class Decoder:
             values = -losses / self.code.shape[1]
         return np.where(self.absent, values.min(axis=1, keepdims=True) - 1, values)
 
-    def predict(self, values: np.ndarray, break_ties: bool) -> np.ndarray:
+    def predict(self, values: Any, break_ties: bool) -> np.ndarray:
         if self.scheme == "multilabel":
             return (values > 0).astype(int)
         if self.is_binary:
@@ -145,10 +154,7 @@ class Decoder:
         elif self.scheme == "ovr":
             shares = chances[:, present] / chances[:, present].sum(axis=1, keepdims=True)
         else:
-            code = self.code[present].T
-            likelihoods = np.log(chances) @ (code > 0) + np.log1p(-chances) @ (code < 0)
-            # Two code words differ in half their bits, whose models err together: count those as two.
-            shares = softmax(likelihoods * min(4 / len(code), 1), axis=1)
+            shares = couple_code(chances, self.code[present])
         probabilities = np.zeros((len(values), len(present)))
         probabilities[:, present] = shares
         return probabilities

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from gpusvm.estimators.calibration import CODE_STEPS, code_sides
 from gpusvm.estimators.schemes import _LEAST_CHANCE, Decoder
 from gpusvm.files.onnx_graph import Tensor
 
@@ -95,14 +96,22 @@ def _probabilities(logits: Tensor, decoder: Decoder) -> Tensor:
     elif decoder.scheme == "ovr":
         shares = chances.take(np.flatnonzero(present))
     else:
-        code = decoder.code[present].T
-        likelihoods = chances.op("Log") @ (1.0 * (code > 0)) + (1.0 - chances).op("Log") @ (1.0 * (code < 0))
-        shares = ((likelihoods - likelihoods.op("ReduceMax", axes=[1])) * min(4 / len(code), 1.0)).op("Exp")
+        shares = _coupled_code(chances, decoder.code[present])
     return (shares / shares.row_sums()) @ np.eye(len(present))[present]
 
 
 def _expit(logits: Tensor) -> Tensor:
     return logits.graph.op("Div", 1.0, (logits * -1.0).op("Exp") + 1.0)
+
+
+def _coupled_code(chances: Tensor, code: np.ndarray) -> Tensor:
+    """`calibration.couple_code`, not yet normalised."""
+    sides, chances = code_sides(code), chances.graph.op("Concat", chances, 1.0 - chances, axis=1)
+    likelihoods = chances.op("Log") @ sides.T
+    shares = ((likelihoods - likelihoods.op("ReduceMax", axes=[1])) * min(4 / code.shape[1], 1.0)).op("Exp")
+    for _ in range(CODE_STEPS):
+        shares = shares * ((chances / (shares @ sides).op("Max", 1e-300)) @ sides.T)
+    return shares
 
 
 def _coupled(chances: Tensor, count: int) -> Tensor:
