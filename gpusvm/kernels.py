@@ -69,6 +69,9 @@ class Kernel:
     def __add__(self, other: "Kernel") -> "Kernel":
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
 
+    def __radd__(self, other: int) -> "Kernel":
+        return self if isinstance(other, int) and other == 0 else NotImplemented  # `sum` starts from 0
+
     def __mul__(self, other: "Kernel | float") -> "Kernel":
         return Product(self, other) if isinstance(other, Kernel) else Scaled(other, self)
 

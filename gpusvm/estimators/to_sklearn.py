@@ -1,18 +1,39 @@
 """A fitted model as scikit-learn's own estimator, which LIBSVM then evaluates."""
 
+from copy import copy
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn import svm
 
-_KERNELS = ("rbf", "linear", "poly", "sigmoid", "precomputed")
+from ..kernels import RBF, Linear, Polynomial, Sigmoid
+
+_KERNELS = {RBF: "rbf", Linear: "linear", Polynomial: "poly", Sigmoid: "sigmoid"}
+
+
+def _kernel_parameters(estimator: Any) -> tuple[dict[str, Any], float, float]:
+    """The parameters of the kernel that was fitted, its γ, and the scale that the coefficients must take."""
+    model = estimator._fitted
+    kernel, gamma = model.expansion.kernel, model.expansion.gamma
+    if kernel is None:
+        return {"kernel": "precomputed" if model.training_input is None else estimator.kernel}, gamma, 1.0
+    (scale, (factor, *other_factors)), *other_terms = kernel.products()
+    if other_factors or other_terms or type(factor) not in _KERNELS:
+        named = estimator.kernel if isinstance(estimator.kernel, str) else kernel
+        raise ValueError(
+            f"scikit-learn cannot hold the kernel {named!r}; it has {', '.join(_KERNELS.values())} "
+            "and precomputed."
+        )
+    parameters = {"kernel": _KERNELS[type(factor)], **asdict(factor)}
+    if isinstance(estimator.kernel, str):  # keep "scale", which a refit should compute again
+        parameters.pop("gamma", None)
+    return parameters, gamma * factor.gamma, scale
 
 
 def _refusal(estimator: Any) -> str | None:
     decoder = estimator._fitted.decoder
-    if not (estimator._has_kernel_function or estimator.kernel in _KERNELS):
-        return f"the kernel {estimator.kernel!r}; it has {', '.join(_KERNELS)}"
     if decoder and decoder.scheme == "multilabel":
         return "a multi-label model; fit one model for each label"
     if decoder and decoder.scheme != "ovo":
@@ -38,8 +59,10 @@ def convert(estimator: Any) -> Any:
     name = next(kind.__name__ for kind in type(estimator).__mro__ if kind.__name__ in svm.__all__)
     twin = getattr(svm, name)()
     twin.set_params(**{key: getattr(estimator, key) for key in twin.get_params() if key != "probability"})
+    parameters, twin._gamma, scale = _kernel_parameters(estimator)
+    twin.set_params(**parameters)
 
-    vectors, dual_coef = estimator.support_vectors_.copy(), estimator.dual_coef_
+    vectors, dual_coef = estimator.support_vectors_.copy(), scale * estimator.dual_coef_
     twin._sparse = sparse.issparse(vectors)
     if twin._sparse:
         dual_coef = _full_csr(dual_coef.toarray())
@@ -51,7 +74,6 @@ def convert(estimator: Any) -> Any:
     sign = -1 if model.decoder and model.decoder.is_binary else 1  # LIBSVM's first class is the positive one
     twin._dual_coef_, twin._intercept_ = sign * twin.dual_coef_, sign * twin.intercept_
     twin._n_support = model.support_counts.copy() if model.decoder else model.support_counts.repeat(2)
-    twin._gamma = estimator.gamma_
     twin._probA, twin._probB = (
         getattr(estimator, "probA_", np.empty(0)),
         getattr(estimator, "probB_", np.empty(0)),
@@ -64,5 +86,5 @@ def convert(estimator: Any) -> Any:
     shared = "classes_ class_weight_ offset_ fit_status_ n_iter_ shape_fit_ n_features_in_ feature_names_in_"
     for attribute in shared.split():
         if hasattr(estimator, attribute):
-            setattr(twin, attribute, getattr(estimator, attribute))
+            setattr(twin, attribute, copy(getattr(estimator, attribute)))
     return twin
