@@ -1,6 +1,7 @@
 """Checking y."""
 
 import warnings
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,21 @@ from ..matrices import require_finite
 
 #: One-vs-one makes 8 million problems of this many classes. More are almost surely not classes.
 MOST_CLASSES = 4096
+
+
+def _is_text(y: np.ndarray) -> bool:
+    return all(isinstance(label, str) for label in y.flat)
+
+
+def _unboxed(y: np.ndarray) -> np.ndarray:
+    """Objects as numbers, if all are. pandas gives objects for nullable columns and for mixed ones."""
+    from pandas import isna
+
+    if (missing := np.argwhere(isna(y))).size:
+        raise ValueError(
+            f"Input y contains NaN in row {missing[0, 0]}. Remove that row or fill in its value."
+        )
+    return np.array(y.tolist()) if all(isinstance(label, Number | np.bool_) for label in y.flat) else y
 
 
 def _shaped(y: Any, count: int) -> np.ndarray:
@@ -27,6 +43,8 @@ def _shaped(y: Any, count: int) -> np.ndarray:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: X has {count} rows and y has {len(y)}."
         )
+    if y.dtype.kind == "O" and not _is_text(y):
+        y = _unboxed(y)
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported: y must be real.")
     if y.ndim == 2 and y.shape[1] == 1:
@@ -48,16 +66,8 @@ def checked_labels(y: Any, count: int) -> np.ndarray:
     y = _shaped(y, count)
     if y.dtype.kind == "f":
         require_finite(y, "y")
-    if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y.flat):
-        from pandas import isna
-
-        if (missing := np.argwhere(isna(y))).size:
-            raise ValueError(
-                f"Input y contains NaN in row {missing[0, 0]}. Remove that row or fill in its label."
-            )
-        raise ValueError(
-            "Unknown label type: y is an object array that is not all text. Convert it with astype."
-        )
+    if y.dtype.kind == "O" and not _is_text(y):
+        raise ValueError("Unknown label type: y is neither all text nor all numbers. Convert it with astype.")
     if y.dtype.kind == "f" and (y != np.floor(y)).any():
         raise ValueError(
             "Unknown label type: continuous. A classifier needs classes; use SVR for such targets."
