@@ -1,5 +1,6 @@
 """The fitted attributes that all five estimators have. Each is read from the model when asked for."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 from ..kernels import Linear
 from ..solver import Ending
 from .model import Model
+
+
+def _read_only(matrix: Any) -> Any:
+    """A view that refuses writes, which a prediction would not see."""
+    if sparse.issparse(matrix):
+        return type(matrix)((_read_only(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape)
+    view = matrix.view()
+    view.flags.writeable = False
+    return view
 
 
 class FittedAttributes:
@@ -37,9 +47,9 @@ class FittedAttributes:
 
     @property
     def support_vectors_(self) -> Any:
-        """Those rows; empty for a precomputed kernel or a kernel function."""
+        """Those rows, read-only; empty for a precomputed kernel or a kernel function."""
         expansion = self._fitted.expansion
-        return np.empty((0, 0)) if expansion.kernel is None else expansion.vectors
+        return np.empty((0, 0)) if expansion.kernel is None else _read_only(expansion.vectors)
 
     @property
     def n_support_(self) -> np.ndarray:
@@ -54,14 +64,18 @@ class FittedAttributes:
     def intercept_(self) -> np.ndarray:
         return self._fitted.expansion.intercepts
 
+    @intercept_.setter
+    def intercept_(self, values: Any) -> None:
+        """Move the decision values. The figures of the fit stay as they were."""
+        intercepts = np.broadcast_to(values, self.intercept_.shape).astype(np.float64)
+        self._model = replace(self._model, expansion=replace(self._model.expansion, intercepts=intercepts))
+
     @property
     def coef_(self) -> Any:
         """The linear kernel's w, as outputs x features. It is read-only."""
         if not isinstance(self._fitted.expansion.kernel, Linear):
             raise AttributeError("coef_ is only available when using a linear kernel")
-        weights = self._like_vectors(self._fitted.expansion.weights.copy())
-        (weights.data if sparse.issparse(weights) else weights).flags.writeable = False
-        return weights
+        return _read_only(self._like_vectors(self._fitted.expansion.weights.copy()))
 
     @property
     def shape_fit_(self) -> tuple[int, ...]:

@@ -49,6 +49,10 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     def offset_(self) -> np.ndarray:
         return -self.intercept_
 
+    @offset_.setter
+    def offset_(self, value: Any) -> None:
+        self.intercept_ = np.negative(value)
+
     def decision_function(self, X: Any) -> np.ndarray:
         """Positive for an inlier."""
         return self._map_values(X, lambda values: values[:, 0])
