@@ -1,5 +1,7 @@
 """The three kinds of data matrix: a NumPy array, canonical CSR, and a matrix that is already on a GPU."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,9 @@ from .backends.protocol import Matrix
 
 _CHUNK = 1 << 17  # values at a time, so that temporaries stay in the processor's cache
 _SAMPLE_ROWS = 31
+# Any other type, such as numbers as text, becomes the first of these.
+_KEPT = [np.dtype(code) for code in "dfe?bBhHiIqQ"]
+_MANY_COLUMNS = 1 << 14
 
 
 def checked_matrix(X: Any, estimator: Any = None) -> Matrix:
@@ -21,9 +26,7 @@ def checked_matrix(X: Any, estimator: Any = None) -> Matrix:
 
         if sparse.issparse(X):
             X = _canonical(X)
-        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=estimator, input_name="X")
-        if X.dtype.kind not in "fiub":
-            X = X.astype(np.float64)
+        X = check_array(X, "csr", dtype=_KEPT, ensure_all_finite=False, estimator=estimator, input_name="X")
     if not isinstance(X, DeviceMatrix) and not _is_native(X.dtype):
         X = X.astype(np.float32 if X.dtype.itemsize < 4 else np.float64)
     require_finite(X, "X")
@@ -74,16 +77,62 @@ def require_finite(values: Matrix, name: str) -> None:
         )
 
 
-def dense_if_cheap(X: Matrix) -> Matrix:
+def dense_if_cheap(X: Matrix, room: float = math.inf) -> Matrix:
     """A sparse matrix that is tiny or well filled as a dense one, which is faster and can be centred."""
-    cheap = sparse.issparse(X) and X.shape[0] * X.shape[1] <= max(_CHUNK, 2 * X.nnz)
+    cheap = sparse.issparse(X) and X.shape[0] * X.shape[1] <= min(max(_CHUNK, 2 * X.nnz), room / 8)
     return X.toarray() if cheap else X
 
 
-def row_range(X: Matrix, first: int, last: int) -> Matrix:
+def row_chunk(X: Matrix, first: int, rows: int) -> Matrix:
+    """Up to that many rows from `first` on, with no more stored values than as many average rows have."""
+    last = first + rows
+    if sparse.issparse(X) and rows < X.shape[0]:
+        most = int(X.indptr[first]) + rows * -(-X.nnz // X.shape[0])
+        last = min(last, max(int(np.searchsorted(X.indptr, most, "right")) - 1, first + 1))
     if first == 0 and last >= X.shape[0]:
         return X
     return X.row_range(first, last) if isinstance(X, DeviceMatrix) else X[first:last]
+
+
+def row_chunks(X: Matrix, rows: int) -> Iterator[Matrix]:
+    """X in runs of at most that many rows."""
+    first, count = 0, X.shape[0]
+    while first < count:
+        yield (chunk := row_chunk(X, first, rows))
+        first += chunk.shape[0]
+
+
+def columns_in_use(X: Matrix) -> np.ndarray | None:
+    """Those of a sparse matrix with more columns than values. Scratch memory goes by the width."""
+    very_wide = sparse.issparse(X) and X.shape[1] > max(X.nnz, _MANY_COLUMNS)
+    return np.unique(X.indices) if very_wide and X.nnz else None
+
+
+def on_columns(X: Matrix, columns: np.ndarray) -> Matrix:
+    """Those columns of a sparse X, and a last one for the length of the rest of each row.
+
+    That keeps every norm, and the dot product with any row that has only those columns.
+    """
+    places = np.searchsorted(columns, X.indices).astype(np.int32)
+    elsewhere = columns.take(places, mode="clip") != X.indices
+    shape, values = (X.shape[0], len(columns) + 1), X.data.astype(np.float64)
+    if not elsewhere.any():
+        return sparse.csr_array((values, places, X.indptr), shape)
+    places[elsewhere] = len(columns)
+    with np.errstate(over="ignore"):  # the solver names an overflow
+        values[elsewhere] **= 2
+    narrow = sparse.csr_array((values, places, X.indptr.copy()), shape)
+    narrow.sum_duplicates()
+    narrow.data[narrow.indices == len(columns)] **= 0.5
+    return narrow
+
+
+def _sparse_moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    (count, width), lengths = X.shape, np.diff(X.indptr)
+    owners = np.repeat(np.arange(count), lengths)
+    means = np.bincount(owners, X.data, count) / width
+    squares = np.bincount(owners, (X.data - means[owners]) ** 2, count) + (width - lengths) * means**2
+    return means, squares / width
 
 
 def row_moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
@@ -93,11 +142,9 @@ def row_moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     count, width = X.shape
     with np.errstate(over="ignore", invalid="ignore"):  # the solver names an overflow
         if sparse.issparse(X):
-            lengths = np.diff(X.indptr)
-            owners = np.repeat(np.arange(count), lengths)
-            means = np.bincount(owners, X.data, count) / width
-            squares = np.bincount(owners, (X.data - means[owners]) ** 2, count) + (width - lengths) * means**2
-            return means, squares / width
+            chunks = row_chunks(X, max(_CHUNK // 4 * count // max(X.nnz, 1), 1))
+            means, variances = map(np.concatenate, zip(*map(_sparse_moments, chunks), strict=True))
+            return means, variances
         means, squares, step = np.empty(count), np.empty(count), max(_CHUNK // width, 1)
         for first in range(0, count, step):
             rows = slice(first, first + step)

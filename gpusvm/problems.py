@@ -144,4 +144,9 @@ def scales_and_intercepts(batch: Batch, solution: Solution) -> tuple[np.ndarray,
     # Where one side has no weight, β is 0 and the other side always wins.
     can_rise = np.logical_or.reduceat(batch.upper > 0, batch.offsets[:-1])
     can_fall = np.logical_or.reduceat(batch.lower < 0, batch.offsets[:-1])
-    return scales, np.where(can_rise & can_fall, intercepts * scales, 1.0 * can_rise - can_fall)
+    intercepts = np.where(can_rise & can_fall, intercepts * scales, 1.0 * can_rise - can_fall)
+    if (flat := solution.reports["no_margin"] & can_rise & can_fall).any():
+        # Kβ is rounding noise there. The best constant is the heavier side.
+        heavier = np.where(np.add.reduceat(batch.upper + batch.lower, batch.offsets[:-1]) > 0, 1.0, -1.0)
+        scales[flat], intercepts[flat] = 0, heavier[flat]
+    return scales, intercepts

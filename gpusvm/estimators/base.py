@@ -1,9 +1,8 @@
 """What the five estimators share: parameters, the course of a fit, and decision values in chunks."""
 
 import math
-import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -15,16 +14,17 @@ from sklearn.utils.validation import _num_samples, validate_data
 
 from .. import kernels
 from ..backends import backend_for_fit
+from ..backends.protocol import Matrix
 from ..matrices import checked_matrix
 from ..problems import Tasks
-from ..solver import Batch, Ending, Progress, Settings, TrainingData, solve
-from ..solver.limits import memory_budget
+from ..solver import Batch, Deadline, Ending, Expansion, Progress, Settings, TrainingData
+from ..solver.limits import host_budget, memory_budget, too_large, with_retries
 from .assembly import assemble
 from .attributes import FittedAttributes
 from .model import Model
-from .plan import VARIABLE_BYTES, Outcome, Plan
+from .plan import OUTCOME_BYTES, VARIABLE_BYTES, Outcome, Plan
 from .progress import progress_display
-from .source import Source, callable_matrix, checked_weights, host_array
+from .source import Source, callable_matrices, checked_weights, host_array
 from .workers import Workers, placement
 
 #: The kernels that have a name. Their γ is left at 1, since each problem brings its own.
@@ -43,6 +43,7 @@ C_RANGE = [Interval(Real, 0.0, math.inf, closed="right")]
 NU_RANGE = [Interval(Real, 0.0, 1.0, closed="right")]
 
 _SCALING_ADVICE = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
+_NU_ADVICE = "Raise nu to at least twice the error rate that you expect, or use SVC."
 
 
 class BaseSVM(FittedAttributes, BaseEstimator):
@@ -112,16 +113,25 @@ class BaseSVM(FittedAttributes, BaseEstimator):
     def _formulate(self, tasks: Tasks, gamma: float) -> Batch:
         raise NotImplementedError
 
-    def _settings(self, deadline: float, progress: Callable[[Progress], None] | None) -> Settings:
-        return Settings(self.tol, self.max_iter, deadline, self.shrinking, progress)
+    def _settings(self, seconds: float, progress: Callable[[Progress], None] | None) -> Settings:
+        return Settings(self.tol, self.max_iter, Deadline(seconds), self.shrinking, progress)
 
-    def _load(self, source: Source, variables: int) -> tuple[TrainingData, int]:
-        """The data on this estimator's device, and the host memory that a part of a plan may take."""
+    def _load(
+        self, source: Source, variables: int, kept: int = 0, failures: int = 0
+    ) -> tuple[TrainingData, int]:
+        """The data on this estimator's device, and the host memory that a part of a plan may take.
+
+        `kept` bytes of the host's are spoken for. Each allocation that has failed halves the plan.
+        """
         device, sharers = placement(self.device)
         backend = backend_for_fit(device, source.matrix)
         needed = 16 * source.matrix.size + 8 * source.count**2 + 4000 * variables
         needed = needed * sharers if backend.name == "cpu" else math.inf
         budget = memory_budget(backend, self.memory_limit, needed) // sharers
+        if backend.name == "cpu":
+            budget -= kept + source.copied
+        if failures:
+            budget = min(budget, backend.free_memory()) >> failures
         for_parts = min(budget // 3, VARIABLE_BYTES * variables)
         budget -= for_parts if backend.name == "cpu" else 0
         return TrainingData(
@@ -131,7 +141,7 @@ class BaseSVM(FittedAttributes, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on X and y. A fit that fails leaves the estimator as it was."""
         self._validate_params()
-        deadline = time.monotonic() + (self.max_time or math.inf)
+        deadline = Deadline(self.max_time or math.inf)
         source = Source(X, self)
         weights = checked_weights(sample_weight, source.count)
         rows = np.arange(source.count, dtype=np.int32)
@@ -142,24 +152,33 @@ class BaseSVM(FittedAttributes, BaseEstimator):
 
         self._adopt(assemble(source, rows, self._native_kernel(), plan, outcomes), X)
         if ending != Ending.CONVERGED:
-            warnings.warn(self._unconverged_message(ending), ConvergenceWarning, stacklevel=2)
+            warnings.warn(self._unconverged_message(ending, outcomes), ConvergenceWarning, stacklevel=2)
         return self
 
     def _solve(
-        self, source: Source, plan: Plan, deadline: float, outputs: range | None = None
+        self, source: Source, plan: Plan, deadline: Deadline, outputs: range | None = None
     ) -> list[Outcome]:
-        data, for_parts = self._load(source, plan.variables)
-        with progress_display(self.verbose) as progress:
-            settings = self._settings(deadline, progress)
-            parts = plan.parts(for_parts, outputs)
-            return [part.outcome(solve(data, part.batch, settings), data) for part in parts]
+        outputs = outputs or range(len(plan.lengths))
+        kept, failures = OUTCOME_BYTES * len(outputs), list[int]()
+        if kept > (room := host_budget(self.memory_limit, kept) * 3 // 4):
+            cure = "use multiclass='ovr' or fewer classes"
+            raise too_large(f"A model of {len(outputs):,} decision functions", kept, room, cure)
 
-    def _solve_anywhere(self, source: Source, plan: Plan, deadline: float) -> list[Outcome]:
+        def attempt() -> list[Outcome]:
+            data, for_parts = self._load(source, plan.variables, kept, len(failures))
+            with progress_display(self.verbose) as progress:
+                settings = self._settings(deadline.seconds_left, progress)
+                parts = plan.parts(for_parts, outputs)
+                return [part.outcome(part.solved(data, settings), data) for part in parts]
+
+        return with_retries(attempt, lambda: failures.append(1))
+
+    def _solve_anywhere(self, source: Source, plan: Plan, deadline: Deadline) -> list[Outcome]:
         """Here, or with a share of the outputs on each worker that `n_jobs` asks for."""
         spreads = self.n_jobs is not None and len(plan.lengths) > 1
         if not spreads or not (workers := Workers(self.n_jobs, self.device, source.matrix)).count:
             return self._solve(source, plan, deadline)
-        shared = self, source, plan, deadline - time.monotonic()  # each machine has its own clock
+        shared = self, source, plan, deadline.seconds_left  # each machine has its own clock
         solved = dict(workers.map(_solve_share, shared, plan.shares(workers.count)))
         return [outcome for first in sorted(solved) for outcome in solved[first]]
 
@@ -188,7 +207,7 @@ class BaseSVM(FittedAttributes, BaseEstimator):
                 "Scale the features and targets, or lower C and the weights."
             )
 
-    def _unconverged_message(self, ending: Ending) -> str:
+    def _unconverged_message(self, ending: Ending, outcomes: list[Outcome]) -> str:
         if ending == Ending.TIME_LIMIT:
             return f"Solver terminated early (max_time={self.max_time}). The model is usable but not optimal."
         if ending == Ending.STEP_LIMIT:
@@ -198,36 +217,57 @@ class BaseSVM(FittedAttributes, BaseEstimator):
                 else "its own step limit; max_iter sets another"
             )
             return f"Solver terminated early ({limit}).  {_SCALING_ADVICE}"
+        if count := sum(outcome.no_margins for outcome in outcomes):
+            total = sum(len(outcome.intercepts) for outcome in outcomes)
+            which = "The model is" if total == 1 else f"{count} of the {total} decision functions are"
+            return (
+                f"Stopped at the precision floor with no margin: nu is too small for classes that overlap. "
+                f"{which} constant, in favour of the heavier class. {_NU_ADVICE}"
+            )
+        advice = (
+            f"The margin is tiny. {_NU_ADVICE}"
+            if outcomes[0].by_margin
+            else "Raise tol, or lower C or degree."
+        )
         return (
             f"Stopped at the precision floor: float64 cannot certify tol={self.tol} on this problem. "
-            f"Raise tol or nu, or lower C or degree. {_SCALING_ADVICE}"
+            f"{advice} {_SCALING_ADVICE}"
         )
+
+    def _matrices(self, X: Any) -> Iterable[Matrix]:
+        """What the expansion reads for consecutive rows of X."""
+        if (training_input := self._fitted.training_input) is not None:
+            return callable_matrices(self.kernel, X, training_input, self.memory_limit)
+        has_names = type(X) is not np.ndarray or "feature_names_in_" in self.__dict__
+        if has_names and hasattr(X, "columns"):  # a wrong name explains more than what it leads to
+            validate_data(self, X, skip_check_array=True, reset=False)
+            has_names = False
+        matrix = checked_matrix(X, self)
+        if has_names or (matrix.shape[1] != self.n_features_in_):
+            validate_data(self, matrix, skip_check_array=True, reset=False)
+        return [matrix]
 
     def _map_values(self, X: Any, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Apply `convert` to the decision values, as rows x outputs, a chunk of rows at a time."""
-        model = self._fitted
-        if model.training_input is not None:
-            matrix = callable_matrix(self.kernel, X, model.training_input)
-        else:
-            has_names = type(X) is not np.ndarray or "feature_names_in_" in self.__dict__
-            if has_names and hasattr(X, "columns"):  # a wrong name explains more than what it leads to
-                validate_data(self, X, skip_check_array=True, reset=False)
-                has_names = False
-            matrix = checked_matrix(X, self)
-            if has_names or (matrix.shape[1] != self.n_features_in_):
-                validate_data(self, matrix, skip_check_array=True, reset=False)
+        return self._map_outputs(self._fitted.expansion, X, convert)
 
+    def _map_outputs(
+        self, expansion: Expansion, X: Any, convert: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        device = placement(self.device)[0]
         result, done = np.empty(0), 0
-        for values in model.expansion.chunks(matrix, placement(self.device)[0], self.memory_limit):
-            converted = convert(values)
-            if not done:
-                result = np.empty((_num_samples(matrix), *converted.shape[1:]), converted.dtype)
-            result[done : done + len(converted)] = converted
-            done += len(converted)
+        for matrix in self._matrices(X):
+            for values in expansion.chunks(matrix, device, self.memory_limit):
+                converted = convert(values)
+                if not done:
+                    count = matrix.shape[0] if self._fitted.training_input is None else _num_samples(X)
+                    result = np.empty((count, *converted.shape[1:]), converted.dtype)
+                result[done : done + len(converted)] = converted
+                done += len(converted)
         return result
 
     def to_sklearn(self) -> Any:
-        """The same fitted model as scikit-learn's own class, or a ValueError that says what it cannot hold."""
+        """The same fitted model as scikit-learn's class, or a ValueError that says what it cannot hold."""
         from .to_sklearn import convert
 
         return convert(self)
@@ -235,4 +275,4 @@ class BaseSVM(FittedAttributes, BaseEstimator):
 
 def _solve_share(shared: tuple[BaseSVM, Source, Plan, float], outputs: range) -> tuple[int, list[Outcome]]:
     estimator, source, plan, seconds = shared
-    return outputs.start, estimator._solve(source, plan, time.monotonic() + seconds, outputs)
+    return outputs.start, estimator._solve(source, plan, Deadline(seconds), outputs)

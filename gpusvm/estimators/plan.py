@@ -4,20 +4,22 @@ A fit is usually one part. It is cut into several only where its problems would 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ..problems import Tasks, scales_and_intercepts
-from ..solver import Batch, Solution, TrainingData
+from ..solver import Batch, Settings, Solution, TrainingData, solve
 from ..solver.certificate import margin_of
 from .calibration import RARE, fit_sigmoids
 from .model import SUMMARY
 
 #: Host memory for each variable of a part: its task, its problem and its solution.
 VARIABLE_BYTES = 80
+#: Host memory for each output until the fit ends: its summary, its history, and their joined copies.
+OUTCOME_BYTES = 320
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Outcome:
     history: np.ndarray  # the solver's
     center: np.ndarray | None  # that the solver took the linear kernel about
     device: str
+    by_margin: bool
+    no_margins: int  # outputs that are constant for want of a margin
 
 
 def held_out_decisions(batch: Batch, solution: Solution) -> np.ndarray:
@@ -50,6 +54,18 @@ class Part:
     tasks: Tasks
     batch: Batch
     calibration: Tasks | None  # the rows that the folds hold out, in the batch's order
+
+    def solved(self, data: TrainingData, settings: Settings) -> Solution:
+        if self.calibration is None or data.work < data.backend.profile.cache_work:
+            return solve(data, self.batch, settings)
+        # How cached products round depends on which problems ask for them. So on wide data the folds go
+        # second, and the model has the same bits as without them.
+        stages = np.split(np.arange(len(self.batch)), [len(self.tasks)])
+        model, folds = (solve(data, self.batch.take(problems), settings) for problems in stages)
+        names = ("beta", "held_out", "reports")
+        return replace(
+            model, **{name: np.append(getattr(model, name), getattr(folds, name)) for name in names}
+        )
 
     def sigmoids(self, decisions: np.ndarray) -> np.ndarray:
         """Each output's sigmoid, from the decision values of the calibration rows."""
@@ -71,7 +87,8 @@ class Part:
         beta, lower, upper = solution.beta, batch.lower, batch.upper
         if len(beta) > len(self.tasks.rows):  # regression's twins
             beta, lower, upper = beta[::2] + beta[1::2], lower[1::2], upper[::2]
-        support = np.flatnonzero(beta)
+        no_margins = np.count_nonzero(scales == 0)
+        support = np.flatnonzero(beta * scales.repeat(batch.lengths) if no_margins else beta)
         beta, ends = beta[support], np.searchsorted(support, self.tasks.offsets)
         counts, bounded = ends[1:] - ends[:-1], (beta == lower[support]) | (beta == upper[support])
         rows = self.tasks.rows[support]
@@ -86,6 +103,8 @@ class Part:
             solution.history,
             data.center if data.is_linear else None,
             data.backend.name,
+            batch.by_margin,
+            int(no_margins),
         )
 
 
@@ -102,6 +121,7 @@ def _summaries(batch: Batch, solution: Solution, scales: np.ndarray) -> np.ndarr
     if batch.by_margin:
         mass = np.add.reduceat(np.abs(solution.beta), starts)
         summaries["dual"] += mass * scales * (margin_of(reports["multiplier"]) > 0)
+        summaries["violation"][scales == 0] = summaries["gap"][scales == 0] = np.nan
     return summaries
 
 
@@ -118,6 +138,8 @@ class Plan:
     #: Each data row's class, by which support vectors are ordered.
     labels: np.ndarray | None = None
     decoder: Any = None
+    #: Each data row's weight in calibration. Class weights stay out: they would skew the probabilities.
+    sample_weights: np.ndarray | None = None
 
     @property
     def _copies(self) -> int:
@@ -151,6 +173,8 @@ class Plan:
         folds = self.folds[tasks.rows]
         numbers = range(self._copies - 1)
         held_out = Tasks.join([tasks.where(np.where(folds == RARE, 0, folds) == fold) for fold in numbers])
+        if self.sample_weights is not None:
+            held_out = replace(held_out, weights=self.sample_weights[held_out.rows] * (held_out.weights > 0))
         batch = self.formulate(Tasks.join([tasks, *(tasks.where(folds != fold) for fold in numbers)]))
         counts = np.concatenate([np.zeros(len(tasks), int), held_out.lengths])
         return Part(tasks, batch.holding_out(held_out.rows, counts), held_out)

@@ -1,15 +1,20 @@
 """The training input, checked once and shared by every fit that uses some of its rows."""
 
+import copy
+import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples
 
 from ..backends.cuda.device_matrix import DeviceMatrix, is_on_device
 from ..backends.protocol import Matrix
 from ..matrices import checked_matrix, dense_if_cheap, require_finite, row_moments, variance
+from ..solver.limits import host_budget, parse_memory, too_large
 
 
 def host_array(values: Any) -> Any:
@@ -39,7 +44,7 @@ def checked_weights(sample_weight: Any, count: int) -> np.ndarray:
 def callable_matrix(kernel: Any, X: Any, Z: Any) -> np.ndarray:
     """The matrix that a user's kernel function returns, checked."""
     K = kernel(X, Z)
-    K = checked_matrix(K.toarray() if sparse.issparse(K) else K)
+    K = checked_matrix(K.toarray() if sparse.issparse(K) else K.A if isinstance(K, np.matrix) else K)
     if K.shape != (wanted := (_num_samples(X), _num_samples(Z))):
         raise ValueError(
             f"The kernel function returned shape {K.shape}; it must return one value a pair, {wanted}."
@@ -47,7 +52,25 @@ def callable_matrix(kernel: Any, X: Any, Z: Any) -> np.ndarray:
     return K
 
 
-def _symmetric(K: Matrix) -> Matrix:
+def callable_matrices(kernel: Any, X: Any, Z: Any, limit: int | str | None) -> Iterator[np.ndarray]:
+    """`callable_matrix` for consecutive rows of X, leaving the function room for its own temporaries."""
+    count, row_bytes = _num_samples(X), 32 * _num_samples(Z)
+    step = max(host_budget(limit, count * row_bytes) // row_bytes, 1)
+    if count <= step:
+        yield callable_matrix(kernel, X, Z)
+        return
+    X = X.tocsr() if sparse.issparse(X) else X
+    for first in range(0, count, step):
+        yield callable_matrix(kernel, _safe_indexing(X, slice(first, first + step)), Z)
+
+
+def _require_room_for_matrix(what: str, count: int, limit: int | str | None, cure: str) -> None:
+    needed = 8 * count**2
+    if needed > (budget := host_budget(limit, needed)):
+        raise too_large(f"{what} of {count:,} x {count:,} values", needed, budget, cure)
+
+
+def _symmetric(K: Matrix, limit: int | str | None) -> Matrix:
     """The objective sees only a matrix's symmetric part, and SMO converges only on that."""
     if K.shape[0] != K.shape[1]:
         raise ValueError(
@@ -57,22 +80,33 @@ def _symmetric(K: Matrix) -> Matrix:
         return K
     probe = np.random.default_rng(0).standard_normal(len(K)).astype(K.dtype if K.dtype.kind == "f" else float)
     left, right = probe @ K, K @ probe
-    return K if np.abs(left - right).max() <= 1e-5 * np.abs(left).max() else (K + K.T.astype(float)) / 2
+    if np.abs(left - right).max() <= 1e-5 * np.abs(left).max():
+        return K
+    _require_room_for_matrix("A symmetric copy", len(K), limit, "pass a symmetric matrix")
+    doubled = np.add(K, K.T, dtype=np.float64)
+    return np.divide(doubled, 2, out=doubled)
 
 
 class Source:
     """`X` is the input as checked. `matrix` is what the solver reads: features, or else kernel values."""
 
     def __init__(self, X: Any, estimator: Any) -> None:
+        limit = estimator.memory_limit
+        #: The bytes of a dense copy of sparse input.
+        self.copied = 0
         if estimator._has_kernel_function:
-            self.X, self.matrix = X, _symmetric(callable_matrix(estimator.kernel, X, X))
+            cure = "build the kernel from gpusvm.kernels, which needs no matrix"
+            _require_room_for_matrix("A kernel function's matrix", _num_samples(X), limit, cure)
+            self.matrix = _symmetric(callable_matrix(estimator.kernel, X, X), limit)
+            self.X = X.copy() if hasattr(X, "copy") else copy.copy(X)  # the model keeps it
         elif estimator.kernel == "precomputed":
             if sparse.issparse(X):
                 raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
-            self.X = self.matrix = _symmetric(checked_matrix(X, estimator))
+            self.X = self.matrix = _symmetric(checked_matrix(X, estimator), limit)
         else:
             self.X = checked_matrix(X, estimator)
-            self.matrix = dense_if_cheap(self.X)
+            self.matrix = dense_if_cheap(self.X, math.inf if limit is None else parse_memory(limit) / 8)
+            self.copied = 0 if self.matrix is self.X else self.matrix.nbytes
         self.count: int = self.matrix.shape[0]
 
     @cached_property

@@ -2,9 +2,20 @@
 
 from .batch import Batch
 from .data import TrainingData
+from .deadline import Deadline
 from .driver import solve
 from .expansion import Expansion
 from .limits import Progress, Settings
 from .solution import Ending, Solution
 
-__all__ = ["Batch", "Ending", "Expansion", "Progress", "Settings", "Solution", "TrainingData", "solve"]
+__all__ = [
+    "Batch",
+    "Deadline",
+    "Ending",
+    "Expansion",
+    "Progress",
+    "Settings",
+    "Solution",
+    "TrainingData",
+    "solve",
+]

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from ..backends.layout import BLOCK, Cache
 from .batch import Batch
 from .data import TrainingData
-from .limits import TimeUp, pieces
+from .deadline import Deadline, TimeUp, pieces
 
 _MOST_SEGMENTS = 128
 _SHORTEST_SEGMENT = 256
@@ -22,7 +22,7 @@ def _expected_rows(sizes: np.ndarray) -> np.ndarray:
     return np.minimum(sizes, 400 + 0.1 * sizes)
 
 
-def keep_whole_gram(data: TrainingData, batch: Batch, room: int, deadline: float) -> None:
+def keep_whole_gram(data: TrainingData, batch: Batch, room: int, deadline: Deadline) -> None:
     """Compute all dot products once, if they fit and the problems would compute more than that."""
     count, backend = data.count, data.backend
     if data.gram or data.work < backend.profile.cache_work or 8 * count**2 > room:
@@ -33,6 +33,8 @@ def keep_whole_gram(data: TrainingData, batch: Batch, room: int, deadline: float
     else:  # updates, then working sets and the certificate
         needed = moving @ batch.lengths + 3 * moving @ moving
     if needed * (data.work - READ_WORK) < count**2 * data.work:
+        return
+    if count**2 * data.work / backend.profile.rate > deadline.seconds_left / 2:  # steps must come first
         return
     rows = np.arange(count, dtype=np.int32)
     identity = backend.upload(rows)
@@ -104,7 +106,7 @@ class RowCache:
             cls(data, batch, dtype, capacity) if capacity >= min(data.count, 2 * profile.capacity) else None
         )
 
-    def admit(self, rows: np.ndarray, problems: np.ndarray, deadline: float) -> bool:
+    def admit(self, rows: np.ndarray, problems: np.ndarray, deadline: Deadline) -> bool:
         """Make each row ready for its problem, or return False if they do not all fit."""
         distinct = np.unique(rows)
         if len(distinct) > len(self._owner):
@@ -138,7 +140,7 @@ class RowCache:
         self._slot[rows], self._owner[slots], self._last_use[slots] = slots, rows, self._clock
         self._data.backend.scatter(self.cache.slot, rows, slots)
 
-    def _fill(self, segments: np.ndarray, rows: np.ndarray, deadline: float) -> None:
+    def _fill(self, segments: np.ndarray, rows: np.ndarray, deadline: Deadline) -> None:
         present, first, counts = np.unique(segments, return_index=True, return_counts=True)
         left, widths = self._bounds[present], np.diff(self._bounds)[present]
         blocks = np.empty(len(present), BLOCK)

@@ -63,6 +63,11 @@ class Certificate:
             scale = np.minimum(status["spread"], 1.0)
         self.tolerance[problems] = np.maximum(self._tol * scale, self._noise[problems] / 4)
 
+    def lacks_margin(self, problems: np.ndarray, status: np.ndarray) -> np.ndarray:
+        """Whether the margin is lost in rounding, or in the violation that rounding leaves."""
+        doubt = np.maximum(violation_of(status, self._batch.groups), self._noise[problems] / 4)
+        return margin_of(status["multiplier"]) <= doubt
+
     def _ending(self, problems: np.ndarray, status: np.ndarray) -> np.ndarray:
         """For problems that go no further: whether the violation and its own error are both within tol."""
         promised = self._tol * (margin_of(status["multiplier"]) if self._batch.by_margin else 1.0)

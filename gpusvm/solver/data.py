@@ -10,7 +10,7 @@ from ..backends import open_backend
 from ..backends.layout import Cache, Evaluator, Function, Points
 from ..backends.protocol import Backend, Matrix
 from ..kernels import Kernel, Linear, Reach, Rounding
-from ..matrices import center_of
+from ..matrices import center_of, columns_in_use, on_columns
 
 # Float32 kernel values are tried only if they keep this relative accuracy, well inside float32's range.
 _SINGLE_ERROR = 1e-3
@@ -19,6 +19,9 @@ _SINGLE_RANGE = (1e-15, 1e15)
 _FEW_ROWS = 256
 # Sums of kernel values times β must not overflow either.
 _LARGEST_VALUE = 1e250
+# Up to here even errors that all go one way stay within the bound of a dot product.
+_FEW_TERMS = 128
+_SCALES = 2.0 ** (np.arange(8) / 8)
 
 
 def require_no_overflow(norm: float, rounding: Rounding) -> None:
@@ -27,6 +30,18 @@ def require_no_overflow(norm: float, rounding: Rounding) -> None:
             "The dual coefficients or intercepts are not finite: the kernel's values overflow. "
             "Scale the features (StandardScaler, or --scale standard), or lower gamma or the degree."
         )
+
+
+def _drift(row: Matrix) -> float:
+    """The relative error, in roundings, of summing a row's squares in order, at the worst of a few scales.
+
+    Terms that repeat round the same way each time, so their errors add up and do not cancel.
+    """
+    squares = np.square(row.data if sparse.issparse(row) else row[0], dtype=np.float64)
+    if not (total := squares.sum()):
+        return 0.0
+    sums = [(squares * (scale / total)).astype(np.float32).cumsum()[-1] for scale in _SCALES]
+    return float(np.abs(sums / _SCALES - 1).max() * 2.0**24)
 
 
 def empty_cache(backend: Backend) -> Cache:
@@ -43,6 +58,9 @@ class TrainingData:
     def __init__(
         self, X: Matrix, kernel: Kernel | None, backend: Backend, budget: int, sums_are_zero: bool = False
     ) -> None:
+        if (columns := columns_in_use(X)) is not None:
+            X = on_columns(X, columns)
+            budget -= X.data.nbytes + X.indices.nbytes
         self.X, self.backend, self.budget = X, backend, budget
         self.count = X.shape[0]
         self.precomputed = kernel is None
@@ -61,7 +79,7 @@ class TrainingData:
             if may_move and 8 * X.shape[0] * X.shape[1] <= room:
                 self.center = center_of(X)
             points, self.used = backend.load(X, self.center, room)
-        self.used += 24 * self.count
+        self.used += 24 * self.count + budget // 8  # the eighth is for the stages' own scratch memory
         self._points: dict[np.dtype, Points] = {np.dtype(np.float64): points}
 
         norms = backend.read(points.norms)
@@ -70,6 +88,13 @@ class TrainingData:
         self.terms = (
             1 if kernel is None else int(np.diff(X.indptr).max()) if sparse.issparse(X) else X.shape[1]
         )
+        if self.terms > _FEW_TERMS and 0 < self.norm < _LARGEST_VALUE:
+            sample = np.append(np.arange(8) * self.count // 8, norms.argmax())
+            drift = max(
+                _drift(self.host_rows(sample[[place]])) * norms[row] / self.norm
+                for place, row in enumerate(sample)
+            )
+            self.terms = max(self.terms, int(2 * drift) ** 2)  # as many as would walk that far at random
         #: Multiply-adds for one kernel value, the function itself counted as 16.
         self.work = 16 + points.values.size / self.count * (2 if points.sparse else 1)
         self._rounding: dict[tuple[float, DTypeLike], Rounding] = {}
@@ -81,6 +106,7 @@ class TrainingData:
 
     def halve_room(self) -> None:
         """Plan with less, after an allocation within the budget has failed."""
+        self.backend.release_scratch()
         self.budget = self.used + min(self.room, self.backend.free_memory()) // 2
 
     def rounding(self, gamma: float, dtype: DTypeLike) -> Rounding:

@@ -9,13 +9,12 @@ from .batch import Batch
 from .cache import RowCache, keep_whole_gram
 from .certificate import RUNNING
 from .data import TrainingData
-from .limits import Progress, Settings
+from .limits import Progress, Settings, with_retries
 from .rescue import rescue
 from .rounds import Rounds
 from .solution import HISTORY, REPORT, Ending, Solution
-from .waves import one_wave_bytes, plan_waves
+from .waves import plan_waves, room_for_waves
 
-_RETRIES = 4
 # A fit that cannot be certified on kernel values this large is no model at all, and counts as an overflow.
 _HOPELESS_VALUE = 1e38
 
@@ -64,21 +63,13 @@ class _Driver:
 
     def _solve_waiting(self, waiting: np.ndarray, dtype: DTypeLike) -> None:
         """Give each waiting problem one attempt. If an allocation fails, go on with half the memory."""
-        waiting = waiting.copy()
-        for retries_left in reversed(range(_RETRIES + 1)):
-            try:
-                return self._solve_in_waves(waiting, dtype)
-            except MemoryError:
-                if not retries_left:
-                    raise
-                self._data.halve_room()
-        return None
+        with_retries(partial(self._solve_in_waves, waiting.copy(), dtype), self._data.halve_room)
 
     def _solve_in_waves(self, waiting: np.ndarray, dtype: DTypeLike) -> None:
         data, batch = self._data, self._batch
         cache = None
         if data.work >= data.backend.profile.cache_work:
-            for_waves = min(one_wave_bytes(data, batch), data.room // 2)
+            for_waves = room_for_waves(data, batch)
             keep_whole_gram(data, batch, data.room - for_waves, self._settings.deadline)
             data.points(dtype)
             cache = RowCache.if_worthwhile(data, batch, dtype, data.room - for_waves)
@@ -116,6 +107,9 @@ class _Driver:
             gradient = data.backend.read(rounds.wave.gradient)
             self._held_out[variables] = np.where(batch.lower == batch.upper, gradient, 0)
             for problem in crawling:
+                if self._settings.deadline.has_passed:
+                    reports["ending"][problem] = Ending.TIME_LIMIT
+                    continue
                 own = slice(batch.offsets[problem], batch.offsets[problem] + batch.sizes[problem])
                 one = batch.take(np.array([problem]))
                 rescue(data, one, beta[own], gradient[own], reports[problem], self._settings)

@@ -7,8 +7,11 @@ from ..backends.layout import FROM_SCRATCH, JOB, Cache, Evaluator, Wave
 from .batch import Batch
 from .cache import READ_WORK, RowCache
 from .data import TrainingData
-from .limits import pieces
+from .deadline import Deadline, pieces, runs
 from .waves import LEVELS
+
+# A product with w uses each loaded value once, so it runs this many times slower than a tile.
+_LINEAR_COST = 8
 
 
 def jobs_for(problems: np.ndarray, **fields: object) -> np.ndarray:
@@ -28,7 +31,7 @@ class Gradient:
 
     def __init__(
         self, data: TrainingData, batch: Batch, wave: Wave, dtype: DTypeLike,
-        cache: RowCache | None, ids: np.ndarray, deadline: float,
+        cache: RowCache | None, ids: np.ndarray, deadline: Deadline,
     ) -> None:  # fmt: skip
         self._data, self._backend, self._batch, self._wave = data, data.backend, batch, wave
         self._cache, self._ids, self._deadline = cache, ids, deadline
@@ -59,7 +62,10 @@ class Gradient:
         first, targets = jobs["first"].copy(), jobs["last"] - jobs["first"]
         sources = self.status["sources"][jobs["problem"]].astype(float)
         if self._data.is_linear and not evaluator.cache.stride:
-            self._backend.update_linear(self._wave, jobs, evaluator.points)
+            work = (targets + sources) * (self._data.work * _LINEAR_COST)
+            for some in runs(self._backend, len(jobs), work.sum()):
+                self._deadline.spend(self._backend, work[some].sum())
+                self._backend.update_linear(self._wave, jobs[some], evaluator.points)
             return
         self.kernel_values[jobs["problem"]] += targets * sources
         per_value = (

@@ -1,17 +1,20 @@
-"""When to stop, and how much memory to use."""
+"""When to stop, how much memory to use, and what to do when there is less."""
 
 import math
 import re
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
+from ..backends.memory import host_memory
 from ..backends.protocol import Backend
+from .deadline import Deadline
 
-_PIECE_SECONDS = 0.2
-_GRACE_SECONDS = 0.4  # past the deadline, for measuring where the fit stands
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_TRIFLE = 32 << 20
+_RETRIES = 4
+
+Result = TypeVar("Result")
 
 
 class Progress(NamedTuple):
@@ -27,28 +30,13 @@ class Progress(NamedTuple):
 class Settings:
     tol: float = 1e-3
     max_steps: int = -1  # for each problem; -1 leaves it to the solver
-    deadline: float = math.inf  # by `time.monotonic`
+    deadline: Deadline = field(default_factory=Deadline, compare=False)
     shrinking: bool = True
     progress: Callable[[Progress], None] | None = None
 
-    @property
-    def out_of_time(self) -> bool:
-        return time.monotonic() > self.deadline
 
-
-class TimeUp(Exception):
-    """A long stage was abandoned at the deadline."""
-
-
-def pieces(backend: Backend, work: float, deadline: float) -> Iterator[tuple[float, float]]:
-    """Cut `work` multiply-adds into shares [start, end) between which Ctrl-C and the deadline take effect."""
-    count = max(math.ceil(work / (backend.profile.rate * _PIECE_SECONDS)), 1)
-    for piece in range(count):
-        if count > 1:
-            backend.synchronize()
-            if time.monotonic() > deadline + _GRACE_SECONDS:
-                raise TimeUp
-        yield piece / count, (piece + 1) / count
+class TooLarge(MemoryError):
+    """No plan fits the budget, so nothing was allocated."""
 
 
 def parse_memory(limit: int | str) -> int:
@@ -67,12 +55,34 @@ def memory_budget(backend: Backend | None, limit: int | str | None, needed: floa
     """The bytes to plan with. Asking the system is skipped for a job that surely needs very little."""
     if limit is not None:
         return parse_memory(limit)
-    trifle = 32 << 20
-    return trifle if backend is None or needed < trifle / 2 else backend.free_memory()
+    return _TRIFLE if backend is None or needed < _TRIFLE / 2 else backend.free_memory()
 
 
-def too_large(what: str, needed: float, budget: float, cure: str) -> MemoryError:
-    return MemoryError(
+def host_budget(limit: int | str | None, needed: float) -> int:
+    """`memory_budget` for what stays on the host whatever the device."""
+    return memory_budget(None, limit) if limit is not None or needed < _TRIFLE / 2 else host_memory()
+
+
+def too_large(what: str, needed: float, budget: float, cure: str) -> TooLarge:
+    return TooLarge(
         f"{what} needs {needed / 1e6:,.1f} MB, but {max(budget, 0) / 1e6:,.1f} MB can be used. "
         f"Raise the memory limit, or {cure}."
+    )
+
+
+def with_retries(attempt: Callable[[], Result], plan_smaller: Callable[[], None]) -> Result:
+    """Run `attempt`, and again on a smaller plan whenever an allocation within the budget fails."""
+    for failures in range(_RETRIES + 1):
+        try:
+            return attempt()
+        except TooLarge:
+            if not failures:
+                raise
+            break
+        except MemoryError:
+            pass  # until this block ends, the traceback holds on to the failed attempt's arrays
+        plan_smaller()
+    raise MemoryError(
+        "The device ran out of memory, even on a smaller plan. "
+        "Free some of its memory, choose another device, or use fewer rows."
     )

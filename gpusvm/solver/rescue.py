@@ -137,7 +137,14 @@ def _improve(
         far = np.maximum(mass / sharers, np.abs(before))
         lower, upper = np.maximum(problem.lower[chosen], -far), np.minimum(problem.upper[chosen], far)
         after = minimise(
-            hessian, linear, lower, upper, groups, before @ groups, tolerance, lambda: settings.out_of_time
+            hessian,
+            linear,
+            lower,
+            upper,
+            groups,
+            before @ groups,
+            tolerance,
+            lambda: settings.deadline.has_passed,
         )
         held_back = np.count_nonzero(
             (np.abs(after) > 0.99 * far) & (far < (problem.upper - problem.lower)[chosen])

@@ -9,8 +9,9 @@ from .batch import Batch
 from .cache import RowCache
 from .certificate import RUNNING, Certificate, largest_linear, largest_mass, violation_of
 from .data import TrainingData
+from .deadline import TimeUp, runs
 from .gradient import Gradient, jobs_for
-from .limits import Settings, TimeUp
+from .limits import Settings
 from .rescue import LEAST_PATIENCE, steps_before_rescue
 from .solution import Ending
 from .waves import LEVELS, place_wave
@@ -21,6 +22,8 @@ _STEPS_PER_MEMBER = 32
 _SHRINK_SHARE = 0.3
 # A round's fixed cost in steps, so that rounds of few steps also count towards the limits.
 _ROUND_STEPS = 300
+# A step's cost for each member of the working set, in multiply-adds.
+_STEP_WORK = 8
 
 
 def _own_step_limit(sizes: np.ndarray) -> np.ndarray:
@@ -84,10 +87,9 @@ class Rounds:
     def _descend(self, live: np.ndarray) -> None:
         """Rounds, until each problem is optimal on its active variables or meets a limit."""
         while len(live):
-            if self._settings.out_of_time:
-                self._endings[live] = Ending.TIME_LIMIT
+            if self._settings.deadline.has_passed and not len(live := self._in_overtime(live)):
                 return
-            status = self._round(live)
+            live, status = self._round(live)
             moved = status["sources"] > 0
             live, status = live[moved], status[moved]
             if len(live):
@@ -97,7 +99,34 @@ class Rounds:
                 live, status = live[going], status[going]
                 self._shrink(live, status)
 
-    def _round(self, live: np.ndarray) -> np.ndarray:
+    def _in_overtime(self, live: np.ndarray) -> np.ndarray:
+        """End these problems, except those that are still owed a first round and can have it cheaply."""
+        self._endings[live] = Ending.TIME_LIMIT
+        live = live[self._rounds[live] == 0]
+        width, deadline = self._width[live].astype(float), self._settings.deadline
+        own = width**2 * (self._data.work + _STEP_WORK * _STEPS_PER_MEMBER)
+        work = own + width * self._batch.sizes[live] * self._data.work
+        count = sum(deadline.allows(self._backend, total) for total in work.cumsum().tolist())
+        deadline.spend(self._backend, own[:count].sum())  # the update counts its own work
+        self._endings[live[:count]] = RUNNING
+        return live[:count]
+
+    def _take_steps(self, jobs: np.ndarray) -> int:
+        """Returns how many of the jobs had their turn before the deadline."""
+        width, deadline = float(jobs["width"].max()), self._settings.deadline
+        work = width * (width * self._data.work / 2 + _STEP_WORK * _STEPS_PER_MEMBER * self.wave.capacity)
+        in_overtime = deadline.has_passed
+        for some in runs(self._backend, len(jobs), len(jobs) * work):
+            if some.start:
+                self._backend.synchronize()
+                if deadline.has_passed and not in_overtime:
+                    return some.start
+            self._backend.select(self.wave, jobs[some])
+            self._backend.descend(self.wave, jobs[some], self._gradient.working, self._gradient.moved_rows)
+        return len(jobs)
+
+    def _round(self, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The problems that had a round, and their status."""
         width = self._width[live]
         jobs = jobs_for(
             live,
@@ -108,8 +137,9 @@ class Rounds:
             tolerance=self._certificate.tolerance[live],
             reduction=np.where(self._gradient.status["active"][live] <= width, _WHOLE_REDUCTION, _REDUCTION),
         )
-        self._backend.select(self.wave, jobs)
-        self._backend.descend(self.wave, jobs, self._gradient.working, self._gradient.moved_rows)
+        if (count := self._take_steps(jobs)) < len(live):
+            self._endings[live[count:]] = Ending.TIME_LIMIT
+            live, width = live[:count], width[:count]
         status = self._gradient.read_status()[live]
 
         self._record(
@@ -121,7 +151,7 @@ class Rounds:
         self._gradient.kernel_values[live] += np.minimum(status["active"], width) ** 2 * (status["steps"] > 0)
         if self._batch.by_margin:
             self._certificate.follow_margin(live, status)
-        return status
+        return live, status
 
     def _widen(self, live: np.ndarray, status: np.ndarray) -> None:
         """Double a working set of which much moved. A small one finds few support vectors the cheapest."""
@@ -177,6 +207,8 @@ class Rounds:
         status = self._gradient.measure(problems)
         self._objective[problems] = status["objective"]
         self._endings[problems] = self._certificate.verdicts(problems, status, final=not self._single)
+        if self._step_limit == 0:  # any other limit is met after a round that moved
+            self._endings[problems[self._endings[problems] != Ending.CONVERGED]] = Ending.STEP_LIMIT
         ended = self._endings[problems] != RUNNING
         self._report(problems[ended], status[ended])
 
@@ -184,4 +216,7 @@ class Rounds:
         self._reports["violation"][problems] = np.maximum(violation_of(status, self._batch.groups), 0)
         for name in ("objective", "gap", "multiplier"):
             self._reports[name][problems] = status[name]
+        if self._batch.by_margin:
+            at_floor = self._endings[problems] == Ending.PRECISION_FLOOR
+            self._reports["no_margin"][problems] = at_floor & self._certificate.lacks_margin(problems, status)
         self._endings[problems[~np.isfinite(status["objective"])]] = Ending.NON_FINITE

@@ -38,7 +38,9 @@ REPORT = np.dtype(
         ("objective", "f8"),
         ("gap", "f8"),
         ("multiplier", "f8", (2,)),  # of each group's sum
-    ]
+        ("no_margin", "?"),  # a `by_margin` problem whose optimum is w = 0, as far as float64 can tell
+    ],
+    align=True,
 )
 
 #: One problem's state as one round began. The objective is tracked in the round's own precision.

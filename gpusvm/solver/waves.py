@@ -39,10 +39,12 @@ def _capacities(data: TrainingData, sizes: np.ndarray) -> np.ndarray:
     return np.minimum(fitting, data.backend.profile.capacity)
 
 
-def one_wave_bytes(data: TrainingData, batch: Batch) -> int:
-    """The memory that the first wave would take with no budget."""
+def room_for_waves(data: TrainingData, batch: Batch) -> int:
+    """What a cache must leave: the first wave's memory up to half of the room, and always one problem's."""
     lengths = batch.lengths[: data.backend.profile.wave_problems]
-    return int(_wave_bytes(data, lengths, int(_capacities(data, batch.sizes).max()), 8)[-1])
+    wanted = _wave_bytes(data, lengths, int(_capacities(data, batch.sizes).max()), 8)[-1]
+    least = _wave_bytes(data, batch.lengths.max(keepdims=True), _SMALLEST_CAPACITY, 8)[0]
+    return int(max(min(wanted, data.room // 2), least))
 
 
 def plan_waves(
