@@ -1,0 +1,71 @@
+"""The interior-point rescue."""
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+from gpusvm import SVC
+from gpusvm.solver import driver, rescue
+from gpusvm.solver.interior_point import DenseHessian, FactoredHessian, minimise
+from tests import reference
+from tests.solver.helpers import build, spy
+
+
+@pytest.mark.parametrize(
+    "hessian", [lambda F: DenseHessian(F @ F.T), FactoredHessian], ids=["dense", "factor"]
+)
+@pytest.mark.parametrize("group_count", [1, 2])
+@pytest.mark.parametrize("rank", [3, 12])
+def test_the_minimum_equals_slsqps(hessian, group_count, rank):
+    random = np.random.default_rng(rank)
+    factor, linear = random.standard_normal((40, rank)), random.standard_normal(40)
+    lower, upper = -random.random(40), random.random(40)
+    groups = np.eye(group_count)[np.arange(40) % group_count]
+    sums = (lower + upper) @ groups / 2
+
+    expected = optimize.minimize(
+        lambda x: np.square(x @ factor).sum() / 2 + linear @ x,
+        (lower + upper) / 2,
+        jac=lambda x: factor @ (x @ factor) + linear,
+        bounds=optimize.Bounds(lower, upper),
+        constraints=optimize.LinearConstraint(groups.T, sums, sums),
+        method="SLSQP",
+        options={"ftol": 1e-14, "maxiter": 1000},
+    ).x
+    found = minimise(hessian(factor), linear, lower, upper, groups, sums, 1e-8, lambda: False)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+    assert np.array_equal(found == lower, expected < lower + 1e-9)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["SVC", "SVR", "NuSVR"])
+@pytest.mark.parametrize(("kernel", "hessian"), [("linear", FactoredHessian), ("poly", DenseHessian)])
+def test_a_crawling_problem_is_rescued(kind, kernel, hessian, monkeypatch):
+    X, y = reference.noisy_halves()
+    solves = spy(monkeypatch, rescue, "minimise")
+    model = build(kind, kernel=kernel, coef0=1.0, C=1e6, device="cpu").fit(X, y)
+    assert {type(call[0]) for call in solves} == {hessian}
+    assert reference.violation(model, X, y) <= 1e-3
+    assert np.max(model.n_iter_) < 300_000
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "answer", [lambda lower, upper: (lower + upper) / 2, lambda lower, _: lower * np.nan]
+)
+def test_a_rescue_that_does_not_lower_the_objective_is_dropped(answer, monkeypatch):
+    changed = []
+
+    def watched(data, problem, beta, *others):
+        before = beta.copy()
+        rescue.rescue(data, problem, beta, *others)
+        changed.append(not np.array_equal(beta, before))
+
+    monkeypatch.setattr(driver, "rescue", watched)
+    model = SVC(kernel="linear", C=1e6, max_iter=100_000, device="cpu")
+    model.fit(*reference.noisy_halves())
+    assert changed[0]
+    changed.clear()
+    monkeypatch.setattr(rescue, "minimise", lambda hessian, linear, lower, upper, *_: answer(lower, upper))
+    model.fit(*reference.noisy_halves())
+    assert set(changed) == {False}
