@@ -137,6 +137,16 @@ def test_benchmark_goes_on_after_a_failure_and_leaves_large_workloads_out(tmp_pa
     assert ours["agreement"] == 1 and "descend" in ours["stages"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_benchmark_measures_memory_at_two_sizes(tmp_path):
+    options = ["--rows", "300", "--memory-limit", "30MB", "--device", "cpu", "--json", tmp_path / "run.json"]
+    done = run(sys.executable, SCRIPTS / "benchmark", "--memory", *options)
+    assert done.returncode == 0 and "Fit peak (MB)" in done.stdout, done.stderr
+    small, large = json.loads((tmp_path / "run.json").read_text())["memory"]
+    assert (small["data_mb"], large["data_mb"], large["ending"]) == (0.24, 2.4, "converged")
+    assert large["vectors_mb"] < large["fit_mb"] < large["limit_mb"] + large["vectors_mb"]
+
+
 def test_gpu_check_rehearses_on_the_emulator(tmp_path):
     done = run(sys.executable, SCRIPTS / "gpu-check", "--emulator", "sparse", OUT=str(tmp_path))
     assert done.returncode == 0, done.stdout + done.stderr

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
-from . import OURS, Record, latency, machine, report, workloads
+from . import OURS, Record, latency, machine, memory, report, workloads
 from .comparison import compare, geometric_means
 from .contenders import PEERS, Contender, installed_peers, ours
 from .isolation import isolated
@@ -50,11 +50,14 @@ def _parser() -> argparse.ArgumentParser:
         help="seconds for one library on one workload (default: 1800)",
     )
     add("--emulator", action="store_true", help="emulate the GPU, and make the generated workloads tiny")
+    add("--rows", type=_positive, default=20_000, help="the smaller size for --memory (default: 20000)")
+    add("--memory-limit", default="200MB", help="gpusvm's memory_limit for --memory (default: 200MB)")
     add("--json", type=Path, metavar="FILE", help="write all figures here, anew after each workload")
     add("--markdown", type=Path, metavar="FILE", help="likewise, the tables")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--stages", action="store_true", help="also time each stage, in one more fit")
     mode("--latency", action="store_true", help="time small jobs and the command line instead")
+    mode("--memory", action="store_true", help="measure peak memory at two sizes of one job instead")
     mode("--sweep", action="store_true", help="find the best sizes for the CUDA back end instead")
     return parser
 
@@ -83,6 +86,12 @@ def _progress(
         if not options.emulator:  # the emulator cannot be put behind another process
             records[OURS] |= isolated(options.timeout, latency.command_line, options.device)
         yield {"latency": records, "failed": "error" in records[OURS]}
+    elif options.memory:
+        sizes = []
+        for rows in (options.rows, 10 * options.rows):
+            job = contenders[0], rows, options.memory_limit
+            sizes.append({"rows": rows} | isolated(options.timeout, memory.measure, *job))
+            yield {"memory": sizes, "failed": any("error" in each for each in sizes)}
     elif options.sweep:
         trials = []
         for trial in sweep(contenders[0], chosen, options.repeats):

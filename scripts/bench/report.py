@@ -122,6 +122,27 @@ def _latency(records: Record) -> str:
     return table(["Job", *(f"{name} (ms)" for name in records)], rows)
 
 
+def _memory(sizes: list[Record]) -> str:
+    columns = {
+        "data_mb": ("X (MB)", ",.0f"),
+        "limit_mb": ("Limit (MB)", ",.0f"),
+        "vectors_mb": ("Support vectors (MB)", ",.1f"),
+        "fit_mb": ("Fit peak (MB)", ",.0f"),
+        "fit": ("Fit (s)", ".3g"),
+        "predict_mb": ("Predict peak (MB)", ",.0f"),
+        "predict": ("Predict (s)", ".3g"),
+    }
+    rows = [
+        [
+            f"{size['rows']:,}",
+            *(figure(size, key, style) for key, (_, style) in columns.items()),
+            size.get("error") or size["ending"],
+        ]
+        for size in sizes
+    ]
+    return table(["Rows", *(title for title, _ in columns.values()), "Ending"], rows)
+
+
 def _sweep(trials: list[Record]) -> str:
     names = list(dict.fromkeys(name for trial in trials for name in trial.get("seconds", ())))
     rows = [
@@ -139,6 +160,8 @@ def _sweep(trials: list[Record]) -> str:
 def markdown(run: Record) -> str:
     if "latency" in run:
         tables = [_latency(run["latency"])]
+    elif "memory" in run:
+        tables = [_memory(run["memory"])]
     elif "sweep" in run:
         tables = [_sweep(run["sweep"])]
     else:
