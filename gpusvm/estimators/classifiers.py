@@ -1,5 +1,6 @@
 """SVC and NuSVC."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -15,10 +16,12 @@ from ..problems import Tasks
 from ..solver import Batch
 from .base import C_RANGE, NU_RANGE, BaseSVM
 from .calibration import calibration_folds
+from .model import Model
 from .plan import Plan
 from .schemes import Decoder, code_book, column_tasks, pair_tasks
 from .source import Source
 from .targets import checked_labels, encode_classes
+from .walk import ValuesOnDemand, kernel_values, walking_pays
 
 _NO_CODE = np.empty((0, 0), np.int8)
 
@@ -74,7 +77,23 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     def _plan(self, source: Source, rows: np.ndarray, y: Any, weights: np.ndarray) -> Plan:
         y, gamma = checked_labels(y, len(rows)), self._gamma_for(source, rows)
         if y.ndim == 2:
-            return self._plan_multilabel(source, rows, y.astype(int), weights, gamma)
+            plan = self._plan_multilabel(rows, y.astype(int), weights, gamma)
+        else:
+            plan = self._plan_classes(source, rows, y, weights, gamma)
+        if not self._calibrates:
+            return plan
+        strata = np.zeros(source.count, int) if plan.labels is None else plan.labels
+        by_row = np.zeros(source.count)
+        by_row[rows] = weights
+        taking_part = weights > 0
+        if plan.labels is not None:
+            taking_part &= ~plan.decoder.absent[plan.labels[rows]]
+        folds = calibration_folds(strata, rows[taking_part], self._random())
+        return replace(plan, folds=folds, sample_weights=by_row)
+
+    def _plan_classes(
+        self, source: Source, rows: np.ndarray, y: np.ndarray, weights: np.ndarray, gamma: float
+    ) -> Plan:
         classes, labels = encode_classes(y)
         class_weights = self._class_weights(classes, y)
         weights = weights * class_weights[labels]
@@ -98,13 +117,11 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
             lengths, tasks = pair_tasks(rows, labels, weights, len(classes))
         else:
             lengths, tasks = column_tasks(rows, code.shape[1], lambda some: (code[labels, some].T, weights))
-        folds = calibration_folds(by_row, rows, self._random()) if self._calibrates else None
-        return Plan(gamma, lengths, tasks, partial(self._formulate, gamma=gamma), folds, by_row, decoder)
+        formulate = partial(self._formulate, gamma=gamma)
+        return Plan(gamma, lengths, tasks, formulate, labels=by_row, decoder=decoder)
 
-    def _plan_multilabel(
-        self, source: Source, rows: np.ndarray, y: np.ndarray, weights: np.ndarray, gamma: float
-    ) -> Plan:
-        self._class_weights(np.arange(2), np.arange(2))
+    def _plan_multilabel(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray, gamma: float) -> Plan:
+        self._class_weights(np.arange(2), np.arange(2))  # only to check them
         keep, count = weights > 0, y.shape[1]
 
         def columns(some: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -116,12 +133,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
             signs, costs = columns(slice(label, label + 1))
             self._require_feasible(costs[signs > 0].sum(keepdims=True), costs[0])
         decoder = Decoder("multilabel", np.arange(count), np.ones(count), np.zeros(count, bool), _NO_CODE)
-        folds = (
-            calibration_folds(np.zeros(source.count, int), rows[keep], self._random())
-            if self._calibrates
-            else None
-        )
-        return Plan(gamma, lengths, tasks, partial(self._formulate, gamma=gamma), folds, None, decoder)
+        return Plan(gamma, lengths, tasks, partial(self._formulate, gamma=gamma), decoder=decoder)
 
     def _require_feasible(self, positive: np.ndarray | None, weights: np.ndarray) -> None:
         """`positive` is the part of `weights` on each task's positive side, or None for all pairs of them."""
@@ -134,6 +146,14 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     @property
     def classes_(self) -> np.ndarray:
         return self._decoder.classes
+
+    @classes_.setter
+    def classes_(self, names: Any) -> None:
+        """Rename the classes, in their present order."""
+        names, count = np.array(names), len(self.classes_)
+        if names.shape != (count,):
+            raise ValueError(f"classes_ needs one name for each of {count} classes, not shape {names.shape}.")
+        self._model = replace(self._model, decoder=replace(self._decoder, classes=names))
 
     @property
     def class_weight_(self) -> np.ndarray:
@@ -178,7 +198,13 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         decoder = self._decoder
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        return self._map_values(X, partial(decoder.predict, break_ties=self.break_ties))
+        decide, model = partial(decoder.predict, break_ties=self.break_ties), self._model
+        # A search predicts from decision values that it already has, with no Model.
+        if decoder.scheme == "dag" and isinstance(model, Model) and walking_pays(model.expansion, X):
+            return self._map_outputs(
+                kernel_values(model.expansion), X, lambda K: decide(ValuesOnDemand(model.expansion, K))
+            )
+        return self._map_values(X, decide)
 
     @available_if(_wants_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
