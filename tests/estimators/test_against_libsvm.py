@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm
-from sklearn.datasets import load_digits, load_iris
+from sklearn.datasets import load_digits, load_iris, make_blobs
 
 import gpusvm
 from tests import reference
@@ -168,3 +168,9 @@ def test_to_sklearn_refuses_by_name(model, columns, named):
     X, y = problem("SVC", "dense")
     with pytest.raises(ValueError, match=named):
         model.fit(X, np.eye(3)[y] if columns else y).to_sklearn()
+
+
+def test_bits_do_not_depend_on_which_thread_takes_which_pair():
+    X, y = make_blobs(80, centers=10, random_state=0)  # tiny pairs, whose panels have spare lanes
+    models = {gpusvm.SVC(gamma=1, device="cpu").fit(X, y).dual_coef_.tobytes() for _ in range(30)}
+    assert len(models) == 1

@@ -76,7 +76,7 @@ def pack(panel: Panel, count: int, targets: Points, cache: Cache, stored: bool) 
     width, rows, features = lanes(panel.norms), panel.rows, panel.features
     for lane in range(width):
         if lane >= count:
-            rows[lane] = rows[0]  # a spare lane
+            rows[lane] = rows[0]  # a spare lane still needs features that agree with its norm
         panel.norms[lane] = targets.norms[rows[lane]]
     if cache.stride:
         _find_columns(panel, cache)
@@ -94,7 +94,7 @@ def pack(panel: Panel, count: int, targets: Points, cache: Cache, stored: bool) 
                 features[np.uintp(panel.places[feature] * width + lane)] = targets.values[0, np.uintp(entry)]
         return
     for first in range(0, targets.width, _FEATURE_BLOCK):
-        for lane in range(count):
+        for lane in range(width):
             row = np.uintp(rows[lane])
             for k in range(first, min(first + _FEATURE_BLOCK, targets.width)):
                 features[np.uintp(k * width + lane)] = targets.values[row, np.uintp(k)]
