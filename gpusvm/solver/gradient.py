@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..backends.layout import FROM_SCRATCH, JOB, Cache, Evaluator, Wave
-from .batch import Batch
+from .batch import Batch, ranges
 from .cache import READ_WORK, RowCache
 from .data import TrainingData
 from .deadline import Deadline, pieces, runs
@@ -12,6 +12,7 @@ from .waves import LEVELS
 
 # A product with w uses each loaded value once, so it runs this many times slower than a tile.
 _LINEAR_COST = 8
+_SAMPLED = 32
 
 
 def jobs_for(problems: np.ndarray, **fields: object) -> np.ndarray:
@@ -157,6 +158,29 @@ class Gradient:
         lengths, sizes = self._batch.lengths, self._batch.sizes
         problems = np.flatnonzero(lengths > sizes)
         self._refresh(problems, FROM_SCRATCH, sizes[problems], sizes[problems], lengths[problems], self.exact)
+
+    def sampled_multipliers(self, problems: np.ndarray) -> np.ndarray:
+        """Each group's mean gradient at a few free variables, computed afresh, or NaN if it has none.
+
+        This is for a gradient that the deadline left half updated. No round can follow it.
+        """
+        backend, batch, wave = self._backend, self._batch, self._wave
+        beta = backend.read(wave.beta)
+        free = np.flatnonzero((batch.lower < beta) & (beta < batch.upper))
+        first, last = (np.searchsorted(free, batch.offsets[problems + side]) for side in (0, 1))
+        counts = np.minimum(last - first, _SAMPLED)
+        owners, places = np.arange(len(problems)).repeat(counts), ranges(np.zeros_like(counts), counts)
+        sample = free[first[owners] + places * (last - first)[owners] // counts[owners]]
+        if len(sample):
+            backend.collect(wave, jobs_for(problems, last=batch.sizes[problems], level=FROM_SCRATCH))
+            order = np.zeros(len(beta), np.int32)
+            order[batch.offsets[problems][owners] + places] = sample
+            backend.write(wave.order, order)
+            backend.update(wave, jobs_for(problems, last=counts, level=FROM_SCRATCH), self.exact)
+        cells, size = 2 * owners + batch.second_group[sample], 2 * len(problems)
+        with np.errstate(invalid="ignore"):
+            sums = np.bincount(cells, backend.read(wave.gradient)[sample], size)
+            return (sums / np.bincount(cells, minlength=size)).reshape(-1, 2)
 
     def measure(self, problems: np.ndarray) -> np.ndarray:
         """The status of these problems over all their variables."""

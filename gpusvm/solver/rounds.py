@@ -61,7 +61,6 @@ class Rounds:
         self._first_effort = self._steps + _ROUND_STEPS * self._rounds
 
     def run(self) -> None:
-        everything = np.arange(len(self._batch))
         self._endings[:] = RUNNING
         self._reports["violation"] = np.nan
         try:
@@ -70,7 +69,7 @@ class Rounds:
                 status = self._gradient.measure(self._warm)
                 self._objective[self._warm] = status["objective"]
                 self._certificate.rescale(self._warm, status)
-            running = everything
+            running = np.arange(len(self._batch))
             while len(running):
                 self._descend(running)
                 self._review(running)
@@ -78,11 +77,19 @@ class Rounds:
             if self._batch.offsets[-1] > self._batch.sizes.sum():
                 self._gradient.compute_held_out()
         except TimeUp:
-            unmeasured = np.isnan(self._reports["violation"])
-            self._report(everything[unmeasured], self._gradient.measure(everything)[unmeasured])
-            self._reports["violation"][unmeasured] = self._reports["gap"][unmeasured] = np.nan
-            self._endings[unmeasured | (self._batch.lengths > self._batch.sizes)] = Ending.TIME_LIMIT
+            self._end_unmeasured()
         self._reports["kernel_values"] += self._gradient.kernel_values
+
+    def _end_unmeasured(self) -> None:
+        """Give the problems that time left no report for what a model needs: an intercept."""
+        reports, unmeasured = self._reports, np.flatnonzero(np.isnan(self._reports["violation"]))
+        self._endings[self._batch.lengths > self._batch.sizes] = Ending.TIME_LIMIT
+        if len(unmeasured):
+            self._report(unmeasured, self._gradient.measure(unmeasured))
+            self._endings[unmeasured] = Ending.TIME_LIMIT
+            reports["violation"][unmeasured] = reports["gap"][unmeasured] = np.nan
+            sampled, stale = self._gradient.sampled_multipliers(unmeasured), reports["multiplier"][unmeasured]
+            reports["multiplier"][unmeasured] = np.where(np.isnan(sampled), stale, sampled)
 
     def _descend(self, live: np.ndarray) -> None:
         """Rounds, until each problem is optimal on its active variables or meets a limit."""

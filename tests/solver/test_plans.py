@@ -60,6 +60,13 @@ def test_waves_and_pieces_change_no_bit(kernel, cut, device, monkeypatch):
     assert cut != "waves" or len(waves) >= 6
 
 
+def test_a_problem_does_not_depend_on_the_one_solved_before_it():
+    # Small clusters far apart: what one pair leaves in a panel's spare lanes overflows the next one's kernel.
+    X, y = clusters(250, 2, 30, spread=8)
+    together = SVC(gamma=1.0, device="cpu").fit(X, y).n_iter_
+    assert together.max() < 500
+
+
 def test_data_that_does_not_fit_gives_the_same_model(device):
     X, y = reference.noisy_halves(100, 700)
     X += 1000

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 
 from gpusvm import SVC
 from gpusvm.backends.cpu import CpuBackend
 from gpusvm.solver import TrainingData, deadline, driver
+from gpusvm.solver.gradient import Gradient
 from tests import reference
 from tests.solver.helpers import KINDS, bits, build, clusters, spy, values
 
@@ -121,6 +123,22 @@ def test_max_time_holds_and_no_call_outlasts_ctrl_c(kind, shape, options, monkey
     assert model.fit_status_ == 1
     assert np.isfinite(values(model, X[:4000])).all()
     assert max(machine.calls) < 0.6
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_round_that_is_cut_short_still_gives_a_true_intercept(kernel, device, monkeypatch):
+    def time_up(*_):
+        raise deadline.TimeUp
+
+    monkeypatch.setattr(Gradient, "follow_round", time_up)
+    X, y = clusters(60, 2, 3)
+    model = SVC(kernel=kernel, decision_function_shape="ovo", device=device)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        found = model.fit(X + 1, y).decision_function(X + 1)
+    # One round solves so small a problem.
+    peer = svm.SVC(kernel=kernel, decision_function_shape="ovo").fit(X + 1, y)
+    np.testing.assert_allclose(found, peer.decision_function(X + 1), atol=0.01)
+    assert np.isnan(model.kkt_violation_)
 
 
 def test_no_rescue_begins_after_the_deadline(monkeypatch):
