@@ -66,6 +66,9 @@ class Kernel:
         """The kernel multiplied out, as weighted products of elementary kernels."""
         raise NotImplementedError
 
+    def factors(self) -> list["Elementary"]:
+        return [factor for _, factors in self.products() for factor in factors]
+
     def __add__(self, other: "Kernel") -> "Kernel":
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
 
@@ -108,13 +111,12 @@ class Kernel:
 
     @property
     def uses_distances_only(self) -> bool:
-        return all(isinstance(factor, RBF | Laplace) for _, factors in self.products() for factor in factors)
+        return all(isinstance(factor, RBF | Laplace) for factor in self.factors())
 
     @property
     def is_always_definite(self) -> bool:
         """Whether the kernel is positive semi-definite on any data."""
-        factors = [factor for _, factors in self.products() for factor in factors]
-        return not any(isinstance(factor, Sigmoid) or factor.coef0 < 0 for factor in factors)
+        return not any(isinstance(factor, Sigmoid) or factor.coef0 < 0 for factor in self.factors())
 
     def formula(self, backend: Backend, near: float, gamma: float = 1.0) -> Formula:
         table = [

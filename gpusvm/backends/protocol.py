@@ -80,6 +80,7 @@ class Backend(Protocol):
         """Store BLOCK regions of dot products between `rows` and the rows that `columns` lists.
 
         `mirror` is for a whole Gram matrix: only one triangle is computed, and stored on both sides.
+        `rows` and `columns` are then the same, and in the order of the slots.
         """
 
     def park(self, wave: Wave, jobs: np.ndarray) -> None:

@@ -247,17 +247,23 @@ class BaseSVM(FittedAttributes, BaseEstimator):
             validate_data(self, matrix, skip_check_array=True, reset=False)
         return [matrix]
 
-    def _map_values(self, X: Any, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def _map_values(
+        self, X: Any, convert: Callable[[np.ndarray], np.ndarray], signs_only: bool = False
+    ) -> np.ndarray:
         """Apply `convert` to the decision values, as rows x outputs, a chunk of rows at a time."""
-        return self._map_outputs(self._fitted.expansion, X, convert)
+        return self._map_outputs(self._fitted.expansion, X, convert, signs_only)
 
     def _map_outputs(
-        self, expansion: Expansion, X: Any, convert: Callable[[np.ndarray], np.ndarray]
+        self,
+        expansion: Expansion,
+        X: Any,
+        convert: Callable[[np.ndarray], np.ndarray],
+        signs_only: bool = False,
     ) -> np.ndarray:
         device = placement(self.device)[0]
         result, done = np.empty(0), 0
         for matrix in self._matrices(X):
-            for values in expansion.chunks(matrix, device, self.memory_limit):
+            for values in expansion.chunks(matrix, device, self.memory_limit, signs_only):
                 converted = convert(values)
                 if not done:
                     count = matrix.shape[0] if self._fitted.training_input is None else _num_samples(X)

@@ -204,7 +204,8 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
             return self._map_outputs(
                 kernel_values(model.expansion), X, lambda K: decide(ValuesOnDemand(model.expansion, K))
             )
-        return self._map_values(X, decide)
+        by_signs = decoder.scheme in ("ovo", "dag", "multilabel") and not self.break_ties
+        return self._map_values(X, decide, signs_only=by_signs)
 
     @available_if(_wants_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -62,4 +62,4 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
     def predict(self, X: Any) -> np.ndarray:
         """1 for an inlier and -1 for an outlier."""
-        return np.where(self.decision_function(X) > 0, 1, -1)
+        return self._map_values(X, lambda values: np.where(values[:, 0] > 0, 1, -1), signs_only=True)

@@ -56,16 +56,7 @@ class Part:
     calibration: Tasks | None  # the rows that the folds hold out, in the batch's order
 
     def solved(self, data: TrainingData, settings: Settings) -> Solution:
-        if self.calibration is None or data.work < data.backend.profile.cache_work:
-            return solve(data, self.batch, settings)
-        # How cached products round depends on which problems ask for them. So on wide data the folds go
-        # second, and the model has the same bits as without them.
-        stages = np.split(np.arange(len(self.batch)), [len(self.tasks)])
-        model, folds = (solve(data, self.batch.take(problems), settings) for problems in stages)
-        names = ("beta", "held_out", "reports")
-        return replace(
-            model, **{name: np.append(getattr(model, name), getattr(folds, name)) for name in names}
-        )
+        return solve(data, self.batch, settings, leading=len(self.tasks))
 
     def sigmoids(self, decisions: np.ndarray) -> np.ndarray:
         """Each output's sigmoid, from the decision values of the calibration rows."""

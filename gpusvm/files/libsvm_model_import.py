@@ -49,16 +49,20 @@ def _widened(X: Matrix, width: int) -> Matrix:
 class _AnyWidth(BaseSVM):
     """The file does not record its data's width. As in LIBSVM, what either side lacks is 0."""
 
-    def _map_values(self, X: Any, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def _map_values(
+        self, X: Any, convert: Callable[[np.ndarray], np.ndarray], signs_only: bool = False
+    ) -> np.ndarray:
         model = self._fitted
         if not isinstance(model, ImportedModel):  # it has been fitted since
-            return super()._map_values(X, convert)
+            return super()._map_values(X, convert, signs_only)
         X, expansion, width = checked_matrix(X, self), model.expansion, self.n_features_in_
         if expansion.kernel is None and X.shape[1] < width:
             raise ValueError(f"The model needs {width} precomputed kernel values a row, not {X.shape[1]}.")
         if expansion.kernel is not None and X.shape[1] > width:
             expansion = replace(expansion, vectors=_widened(expansion.vectors, X.shape[1]))
-        chunks = expansion.chunks(_widened(X, max(width, X.shape[1])), self.device, self.memory_limit)
+        chunks = expansion.chunks(
+            _widened(X, max(width, X.shape[1])), self.device, self.memory_limit, signs_only
+        )
         return np.concatenate([convert(values) for values in chunks])
 
 

@@ -22,6 +22,14 @@ def _expected_rows(sizes: np.ndarray) -> np.ndarray:
     return np.minimum(sizes, 400 + 0.1 * sizes)
 
 
+def _segments(batch: Batch, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Number the data rows alike where the same problems use them. Also each use's row and problem."""
+    taking_part = batch.lower < batch.upper
+    rows, owners = batch.rows[taking_part], np.repeat(np.arange(len(batch)), batch.lengths)[taking_part]
+    marks = np.random.default_rng(0).integers(1 << 30, size=len(batch))
+    return np.unique(np.bincount(rows, marks[owners], count), return_inverse=True)[1], rows, owners
+
+
 def keep_whole_gram(data: TrainingData, batch: Batch, room: int, deadline: Deadline) -> None:
     """Compute all dot products once, if they fit and the problems would compute more than that."""
     count, backend = data.count, data.backend
@@ -36,18 +44,17 @@ def keep_whole_gram(data: TrainingData, batch: Batch, room: int, deadline: Deadl
         return
     if count**2 * data.work / backend.profile.rate > deadline.seconds_left / 2:  # steps must come first
         return
-    rows = np.arange(count, dtype=np.int32)
-    identity = backend.upload(rows)
+    # By segment, so that a class pair reads whole cache lines.
+    rows = np.argsort(_segments(batch, count)[0], kind="stable").astype(np.int32)
+    columns, places = backend.upload(rows), backend.upload(np.argsort(rows).astype(np.int32))
     gram = data.no_cache._replace(
-        dots64=backend.empty(count**2, np.float64), slot=identity, column=identity, stride=count
+        dots64=backend.empty(count**2, np.float64), slot=places, column=places, stride=count
     )
     try:
         for start, end in pieces(backend, count**2 * data.work, deadline):
             # A triangle's area grows with the square of its side.
-            columns = round(count * start**0.5), round(count * end**0.5)
-            backend.fill(
-                data.points(np.float64), gram, rows, identity, np.array([(0, count, *columns)], BLOCK), True
-            )
+            strip = np.array([(0, count, round(count * start**0.5), round(count * end**0.5))], BLOCK)
+            backend.fill(data.points(np.float64), gram, rows, columns, strip, True)
     except TimeUp:
         return
     data.gram = gram
@@ -64,13 +71,7 @@ class RowCache:
     def __init__(self, data: TrainingData, batch: Batch, dtype: DTypeLike, capacity: int) -> None:
         self._data, self._dtype = data, dtype
         count, backend = data.count, data.backend
-        owners = np.repeat(np.arange(len(batch)), batch.lengths)
-        taking_part = batch.lower < batch.upper
-        rows, owners = batch.rows[taking_part], owners[taking_part]
-        signatures = np.bincount(
-            rows, np.random.default_rng(0).integers(1 << 30, size=len(batch))[owners], count
-        )
-        _, segment = np.unique(signatures, return_inverse=True)
+        segment, rows, owners = _segments(batch, count)
         segments = segment.max() + 1
         if segments > min(_MOST_SEGMENTS, count / _SHORTEST_SEGMENT):
             segment, segments = np.zeros(count, int), 1

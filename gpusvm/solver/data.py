@@ -4,44 +4,16 @@ import math
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import sparse
 
 from ..backends import open_backend
-from ..backends.layout import Cache, Evaluator, Function, Points
+from ..backends.layout import Cache, Evaluator, Points
 from ..backends.protocol import Backend, Matrix
 from ..kernels import Kernel, Linear, Reach, Rounding
 from ..matrices import center_of, columns_in_use, on_columns
+from .precision import dot_terms, float32_will_do, least_positive, require_no_overflow
 
-# Float32 kernel values are tried only if they keep this relative accuracy, well inside float32's range.
-_SINGLE_ERROR = 1e-3
-_SINGLE_RANGE = (1e-15, 1e15)
 # Up to here a second precision costs more to set up than it saves.
 _FEW_ROWS = 256
-# Sums of kernel values times β must not overflow either.
-_LARGEST_VALUE = 1e250
-# Up to here even errors that all go one way stay within the bound of a dot product.
-_FEW_TERMS = 128
-_SCALES = 2.0 ** (np.arange(8) / 8)
-
-
-def require_no_overflow(norm: float, rounding: Rounding) -> None:
-    if not (norm < _LARGEST_VALUE and rounding.magnitude < _LARGEST_VALUE):
-        raise ValueError(
-            "The dual coefficients or intercepts are not finite: the kernel's values overflow. "
-            "Scale the features (StandardScaler, or --scale standard), or lower gamma or the degree."
-        )
-
-
-def _drift(row: Matrix) -> float:
-    """The relative error, in roundings, of summing a row's squares in order, at the worst of a few scales.
-
-    Terms that repeat round the same way each time, so their errors add up and do not cancel.
-    """
-    squares = np.square(row.data if sparse.issparse(row) else row[0], dtype=np.float64)
-    if not (total := squares.sum()):
-        return 0.0
-    sums = [(squares * (scale / total)).astype(np.float32).cumsum()[-1] for scale in _SCALES]
-    return float(np.abs(sums / _SCALES - 1).max() * 2.0**24)
 
 
 def empty_cache(backend: Backend) -> Cache:
@@ -84,17 +56,8 @@ class TrainingData:
 
         norms = backend.read(points.norms)
         self.norm = float(norms.max())
-        self._least_norm = float(norms.min(where=norms > 0, initial=1.0))
-        self.terms = (
-            1 if kernel is None else int(np.diff(X.indptr).max()) if sparse.issparse(X) else X.shape[1]
-        )
-        if self.terms > _FEW_TERMS and 0 < self.norm < _LARGEST_VALUE:
-            sample = np.append(np.arange(8) * self.count // 8, norms.argmax())
-            drift = max(
-                _drift(self.host_rows(sample[[place]])) * norms[row] / self.norm
-                for place, row in enumerate(sample)
-            )
-            self.terms = max(self.terms, int(2 * drift) ** 2)  # as many as would walk that far at random
+        self._least_norm = least_positive(norms)
+        self.terms = 1 if kernel is None else dot_terms(X, self.center, norms)
         #: Multiply-adds for one kernel value, the function itself counted as 16.
         self.work = 16 + points.values.size / self.count * (2 if points.sparse else 1)
         self._rounding: dict[tuple[float, DTypeLike], Rounding] = {}
@@ -124,16 +87,9 @@ class TrainingData:
         require_no_overflow(self.norm, self.rounding(gamma, np.float64))
         if self.count <= _FEW_ROWS:
             return False
-        rounding, (least, most) = self.rounding(gamma, np.float32), _SINGLE_RANGE
-        factors = [factor for _, factors in self.kernel.products() for factor in factors]
-        scales = [self.norm, rounding.magnitude, *(gamma * factor.gamma for factor in factors)]
-        if any(factor.function in (Function.COSINE, Function.TANIMOTO) for factor in factors):
-            scales.append(self._least_norm)
-        return (
-            rounding.error <= _SINGLE_ERROR * rounding.magnitude
-            and all(least < scale < most for scale in scales)
-            and (np.dtype(np.float32) in self._points or self._single_bytes <= self.budget // 5)
-        )
+        fits = np.dtype(np.float32) in self._points or self._single_bytes <= self.budget // 5
+        reach, rounding = Reach(self.norm, self.terms, gamma), self.rounding(gamma, np.float32)
+        return fits and float32_will_do(self.kernel, reach, rounding, self._least_norm)
 
     @property
     def _single_bytes(self) -> int:

@@ -19,14 +19,18 @@ from .waves import plan_waves, room_for_waves
 _HOPELESS_VALUE = 1e38
 
 
-def solve(data: TrainingData, batch: Batch, settings: Settings) -> Solution:
-    """Take every problem to a named ending."""
-    return _Driver(data, batch, settings).run()
+def solve(data: TrainingData, batch: Batch, settings: Settings, leading: int | None = None) -> Solution:
+    """Take every problem to a named ending.
+
+    A whole Gram matrix rounds differently from other sources. Only the `leading` problems decide for or
+    against it, so they get the bits that they would without the rest.
+    """
+    return _Driver(data, batch, settings, leading or len(batch)).run()
 
 
 class _Driver:
-    def __init__(self, data: TrainingData, batch: Batch, settings: Settings) -> None:
-        self._data, self._batch, self._settings = data, batch, settings
+    def __init__(self, data: TrainingData, batch: Batch, settings: Settings, leading: int) -> None:
+        self._data, self._batch, self._settings, self._leading = data, batch, settings, leading
         self._beta, self._held_out = batch.start.copy(), np.zeros(len(batch.start))
         self._reports = np.zeros(len(batch), REPORT)
         self._reports["ending"], self._reports["patience"] = RUNNING, 1
@@ -70,7 +74,8 @@ class _Driver:
         cache = None
         if data.work >= data.backend.profile.cache_work:
             for_waves = room_for_waves(data, batch)
-            keep_whole_gram(data, batch, data.room - for_waves, self._settings.deadline)
+            leaders = batch.take(np.arange(self._leading))
+            keep_whole_gram(data, leaders, data.room - for_waves, self._settings.deadline)
             data.points(dtype)
             cache = RowCache.if_worthwhile(data, batch, dtype, data.room - for_waves)
         data.points(dtype)

@@ -1,4 +1,4 @@
-"""Decision functions: each kernel value is computed once, in float64, and serves every output."""
+"""Decision functions: each kernel value is computed once, and serves every output."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,6 +16,7 @@ from .limits import memory_budget
 from .prediction import CHUNK_BYTES, OUTPUT_BYTES, Prediction
 
 _BLOCK_VALUES = 1 << 16
+_MOST_WEIGHTS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,13 @@ class Expansion:
             weights[:, some] += coefficients @ (vectors[:, some] - center[some])
         return weights
 
+    @property
+    def _goes_through_w(self) -> bool:
+        """Not for many pairs of sparse classes: their w repeat each vector's entries many times over."""
+        outputs, vectors = self.coefficients.shape
+        is_bulky = sparse.issparse(self.vectors) and outputs * self.vectors.shape[1] > _MOST_WEIGHTS
+        return isinstance(self.kernel, Linear) and not (is_bulky and self.coefficients.nnz > 4 * vectors)
+
     @cached_property
     def _narrowed(self) -> "tuple[np.ndarray, Expansion] | None":
         """For very wide sparse vectors: the columns that they use, and this function on those."""
@@ -58,30 +66,37 @@ class Expansion:
             None if columns is None else (columns, replace(self, vectors=on_columns(self.vectors, columns)))
         )
 
-    def chunks(self, X: Matrix, device: str, memory_limit: int | str | None) -> Iterator[np.ndarray]:
-        """The values for consecutive rows of X, as rows x outputs, so that memory does not grow with X."""
+    def chunks(
+        self, X: Matrix, device: str, memory_limit: int | str | None, signs_only: bool = False
+    ) -> Iterator[np.ndarray]:
+        """The values for consecutive rows of X, as rows x outputs, so that memory does not grow with X.
+
+        A caller that needs `signs_only` may get rougher values, with the same signs, sooner.
+        """
         if sparse.issparse(X) and self._narrowed:
             columns, narrowed = self._narrowed
             room = CHUNK_BYTES["cuda"] if memory_limit is None else memory_budget(None, memory_limit) // 2
             for rows in row_chunks(X, max(room // (64 * (X.nnz // X.shape[0] + 1)), 1)):
-                yield from narrowed._chunks(on_columns(rows, columns), device, memory_limit)
+                yield from narrowed._chunks(on_columns(rows, columns), device, memory_limit, signs_only)
         else:
-            yield from self._chunks(X, device, memory_limit)
+            yield from self._chunks(X, device, memory_limit, signs_only)
 
-    def _chunks(self, X: Matrix, device: str, memory_limit: int | str | None) -> Iterator[np.ndarray]:
+    def _chunks(
+        self, X: Matrix, device: str, memory_limit: int | str | None, signs_only: bool
+    ) -> Iterator[np.ndarray]:
         count, outputs = X.shape[0], len(self.intercepts)
         on_host = not isinstance(X, DeviceMatrix)
-        if self.kernel is None or not self.coefficients.nnz or (isinstance(self.kernel, Linear) and on_host):
+        if self.kernel is None or not self.coefficients.nnz or (self._goes_through_w and on_host):
             width = X.nnz // count if sparse.issparse(X) else X.shape[1]
             room = min(memory_budget(None, memory_limit), CHUNK_BYTES["cpu"])
             for rows in row_chunks(X, max(room // (24 * width + OUTPUT_BYTES * outputs), 1)):
                 yield self._by_product(rows) + self.intercepts
-        elif isinstance(self.kernel, Linear):
+        elif self._goes_through_w:
             identity = sparse.eye_array(outputs, format="csr")
             through_w = Expansion(self.kernel, 1.0, self.weights, identity, self.intercepts)
             yield from Prediction(through_w, X, device, memory_limit).chunks()
         else:
-            yield from Prediction(self, X, device, memory_limit).chunks()
+            yield from Prediction(self, X, device, memory_limit, signs_only).chunks()
 
     def _by_product(self, X: Matrix) -> np.ndarray:
         if not self.coefficients.nnz:

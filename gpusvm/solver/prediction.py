@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from ..backends.layout import Points, Terms
 from ..backends.protocol import Matrix
 from ..kernels import Reach
 from ..matrices import center_of, dense_if_cheap, row_chunk
-from .data import require_no_overflow
 from .limits import memory_budget, too_large, with_retries
+from .precision import dot_terms, float32_will_do, least_positive, require_no_overflow
 
 if TYPE_CHECKING:
     from .expansion import Expansion
@@ -25,18 +26,42 @@ OUTPUT_BYTES = 112
 
 _CHUNK_SECONDS = 0.5
 _LEAST_CHUNK = 64
+# A first pass in float32 pays from this many multiply-adds, if the outputs' error bounds sum to less than
+# this: decision values spread over a few units, so that is about the share of rows to compute again.
+_LEAST_SINGLE_WORK = 2e8
+_MOST_DOUBT = 1.0
 
 
-class _Loaded(NamedTuple):
+class _Single(NamedTuple):
+    """The vectors in float32, and what bounds the error that this brings."""
+
+    vectors: Points
+    least_norm: float
+    dot_terms: int
+    masses: np.ndarray  # each output's Σ|coefficient|
+
+
+@dataclass
+class _Loaded:
     vectors: Points
     center: np.ndarray | None
     norm: float
     terms: Terms
     used: int
+    single: _Single | None = None
 
 
 class Prediction:
-    def __init__(self, expansion: "Expansion", X: Matrix, device: str, limit: int | str | None) -> None:
+    """With `signs_only`, a value may be rough where its sign is sure to be that of float64."""
+
+    def __init__(
+        self,
+        expansion: "Expansion",
+        X: Matrix,
+        device: str,
+        limit: int | str | None,
+        signs_only: bool = False,
+    ) -> None:
         assert expansion.kernel is not None
         self._expansion, self._kernel, self._X = expansion, expansion.kernel, X
         self._outputs, self._vectors = expansion.coefficients.shape
@@ -45,7 +70,9 @@ class Prediction:
         self._on_cpu = self._backend.name == "cpu"
         # The CPU's form is kept between calls: loading costs more than predicting a few rows.
         self._loaded: _Loaded | None = expansion.__dict__.get("_on_cpu") if self._on_cpu else None
-        needed = self._row_bytes(X.shape[1]) + (0 if self._loaded else 32 * expansion.vectors.size)
+        self._tries_single = signs_only and X.shape[0] * self._work_per_row > _LEAST_SINGLE_WORK
+        is_ready = self._loaded and not self._tries_single
+        needed = self._row_bytes(X.shape[1]) + (0 if is_ready else 32 * expansion.vectors.size)
         self._budget = memory_budget(self._backend, limit, needed if self._on_cpu else math.inf)
         # With no limit, a form that was loaded before is already missing from the free memory.
         self._is_paid_for = limit is None and self._loaded is not None
@@ -58,7 +85,7 @@ class Prediction:
             yield values
 
     def _plan_smaller(self) -> None:
-        self._loaded, self._is_paid_for = None, False
+        self._loaded, self._is_paid_for, self._tries_single = None, False, False
         self._backend.release_scratch()
         self._budget = min(self._budget, self._backend.free_memory()) // 2
 
@@ -93,16 +120,48 @@ class Prediction:
         return min(max(int(handy) // _LEAST_CHUNK, 1) * _LEAST_CHUNK, room // row_bytes)
 
     def _next_values(self) -> np.ndarray:
-        backend, gamma, X, (count, width) = self._backend, self._expansion.gamma, self._X, self._X.shape
+        X, (count, width) = self._X, self._X.shape
         self._loaded = loaded = self._loaded or self._load()
+        single = self._single(loaded) if self._tries_single else None
         densify = sparse.issparse(X) and (loaded.center is not None or not loaded.vectors.sparse)
         entries = X.nnz // count if sparse.issparse(X) and not densify else width
         rows = row_chunk(X, self._done, self._chunk_rows(loaded, entries))
-        points, _ = backend.load(rows.toarray() if densify else rows, loaded.center, 1 << 62, loaded.vectors)
-        norm = max(loaded.norm, float(backend.read(points.norms).max()))
-        rounding = self._kernel.rounding(Reach(norm, min(width, 4096), gamma), np.float64)
+        return self._values(rows.toarray() if densify else rows, loaded, single).T
+
+    def _single(self, loaded: _Loaded) -> _Single | None:
+        backend, expansion, size = self._backend, self._expansion, 4 * loaded.vectors.values.size
+        if loaded.single is None and size <= self._budget // 6:
+            norms = backend.read(loaded.vectors.norms)
+            terms = dot_terms(expansion.vectors, loaded.center, norms)
+            masses = abs(expansion.coefficients).sum(axis=1)
+            loaded.single = _Single(backend.narrow(loaded.vectors), least_positive(norms), terms, masses)
+            loaded.used += size
+        return loaded.single
+
+    def _values(self, rows: Matrix, loaded: _Loaded, single: _Single | None) -> np.ndarray:
+        """Outputs x rows."""
+        backend, kernel, gamma = self._backend, self._kernel, self._expansion.gamma
+        points, _ = backend.load(rows, loaded.center, 1 << 62, loaded.vectors)
+        norms = backend.read(points.norms)
+        norm = max(loaded.norm, float(norms.max()))
+        rounding = kernel.rounding(Reach(norm, min(rows.shape[1], 4096), gamma), np.float64)
         require_no_overflow(norm, rounding)
-        formula = self._kernel.formula(backend, rounding.near, gamma)
-        values = backend.expand(points, loaded.vectors, formula, loaded.terms, self._outputs)
+        if single:
+            reach = Reach(norm, single.dot_terms, gamma)
+            rough = kernel.rounding(reach, np.float32)
+            errors, least_norm = rough.error * single.masses, min(single.least_norm, least_positive(norms))
+            if errors.sum() < _MOST_DOUBT and float32_will_do(kernel, reach, rough, least_norm):
+                values = self._expand(backend.narrow(points), single.vectors, rough.near, loaded.terms)
+                del points
+                doubtful = np.flatnonzero(~(np.abs(values) > errors[:, None]).all(axis=0))
+                if len(doubtful):
+                    values[:, doubtful] = self._values(rows[doubtful], loaded, None)
+                self._tries_single = len(doubtful) < len(norms) / 2
+                return values
+        return self._expand(points, loaded.vectors, rounding.near, loaded.terms)
+
+    def _expand(self, points: Points, vectors: Points, near: float, terms: Terms) -> np.ndarray:
+        formula = self._kernel.formula(self._backend, near, self._expansion.gamma)
+        values = self._backend.expand(points, vectors, formula, terms, self._outputs)
         values += self._expansion.intercepts[:, None]
-        return values.T
+        return values

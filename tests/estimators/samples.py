@@ -23,9 +23,9 @@ def batch_sizes(monkeypatch):
     """A list that gains the number of problems in each batch that the solver is given."""
     sizes, start = [], driver._Driver.__init__
 
-    def spy(self, data, batch, settings):
+    def spy(self, data, batch, *rest):
         sizes.append(len(batch))
-        start(self, data, batch, settings)
+        start(self, data, batch, *rest)
 
     monkeypatch.setattr(driver._Driver, "__init__", spy)
     return sizes

@@ -17,10 +17,10 @@ from tests.solver.helpers import clusters, padded, traced_peak
 
 
 @pytest.fixture
-def one_thread(monkeypatch):
+def two_threads(monkeypatch):
     """Each thread has scratch memory of its own, which would make a peak depend on the machine."""
     for module in (cpu, cpu.threads):
-        monkeypatch.setattr(module, "thread_count", lambda: 1)
+        monkeypatch.setattr(module, "thread_count", lambda: 2)
 
 
 def very_wide(rows, classes=2):
@@ -58,7 +58,7 @@ HOST_JOBS = {
 
 
 @pytest.mark.parametrize("job", HOST_JOBS)
-def test_the_limit_holds_on_the_cpu(job, one_thread):
+def test_the_limit_holds_on_the_cpu(job, two_threads):
     make, options = HOST_JOBS[job]
     (X, y), limit = make(), 4_000_000
     test = very_wide(10_000)[0] if "wide" in job else X
@@ -74,7 +74,7 @@ def test_the_limit_holds_on_the_cpu(job, one_thread):
     assert model.fit_status_ == 0
 
 
-def test_the_limit_holds_in_a_search_on_data_that_is_larger(one_thread):
+def test_the_limit_holds_in_a_search_on_data_that_is_larger(two_threads):
     X, y = large(np.asarray)
     search = GridSearchCV(SVC(memory_limit=4_000_000, device="cpu"), {"C": [1, 2]}, cv=2).fit(X, y)
     assert traced_peak(lambda: search.fit(X, y))[1] <= 4_000_000 < X.nbytes

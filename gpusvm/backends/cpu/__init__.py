@@ -47,7 +47,7 @@ class CpuBackend:
             capacity=1024,
             wave_problems=256 * thread_count(),
             resident_grams=thread_count(),
-            cache_work=100,
+            cache_work=128,
             rate=1.5e10 * thread_count(),
         )
         self._scratch: dict[tuple[Any, ...], Any] = {}
@@ -61,11 +61,10 @@ class CpuBackend:
         # The entry holds the points, so that no others can take their id.
         return self._reused(lambda: (new_panel(points), points), "panel", thread, id(points))[0]
 
-    def _working_set(self, thread: int, wave: Wave, points: Points) -> smo.WorkingSet:
-        dtype = points.norms.dtype
-        return self._reused(
-            lambda: smo.new_working_set(wave.capacity, dtype), "set", thread, wave.capacity, dtype
-        )
+    def _working_set(self, thread: int, gram_owner: int, wave: Wave, points: Points) -> smo.WorkingSet:
+        shape = wave.capacity, points.norms.dtype
+        gram = self._reused(partial(smo.new_gram, *shape), "gram", gram_owner, *shape)
+        return self._reused(partial(smo.new_working_set, *shape, gram), "set", thread, gram_owner, *shape)
 
     def free_memory(self) -> int:
         return host_memory() // 2  # the caller and other programs need the rest
@@ -123,14 +122,12 @@ class CpuBackend:
         points, evaluator = evaluator.points, evaluator._replace(cache=moved) if moved else evaluator
 
         def run(phase: int, thread: int, tickets: np.ndarray) -> None:
-            work = self._working_set(thread, wave, points)
-            if phase == smo.BUILD:
-                work = work._replace(gram=self._working_set(0, wave, points).gram)
+            work = self._working_set(thread, thread if phase == smo.BOTH else 0, wave, points)
             smo.descend(tickets, self._panel(thread, points), work, wave, jobs, evaluator, bool(moved), phase)
 
         threads = threads_for(len(jobs) * int(jobs["width"].max()) ** 2 * _work_per_value(points))
         if len(jobs) == 1 and threads > 1:
-            self._working_set(0, wave, points)  # made before any other thread looks for it
+            self._working_set(0, 0, wave, points)  # made before any other thread looks for it
             share(partial(run, smo.BUILD), threads)
             share(partial(run, smo.STEP), 1)
         else:

@@ -101,11 +101,18 @@ def load(X: Matrix, center: np.ndarray | None, room: int, like: Points | None = 
 
 
 def load_gram(K: Matrix, room: int) -> tuple[Points, Cache, int]:
-    stored = np.require(K if isinstance(K, np.ndarray) else K[np.arange(K.shape[0])], np.float64, ["C", "W"])
+    given = K if isinstance(K, np.ndarray) else K[np.arange(K.shape[0])]
+    given = given.T if given.flags.f_contiguous else given  # it is symmetric
+    dtype = np.float32 if given.dtype == np.float32 else np.float64
+    # A read-only matrix is copied only to save compiling the stages for one.
+    stored = np.require(given, dtype, ["C", "W"] if given.nbytes <= room else ["C"])
     identity = np.arange(len(stored), dtype=np.int32)
-    points = make_points(np.zeros((len(stored), 0)), np.maximum(stored.max(axis=1), -stored.min(axis=1)))
-    cache = Cache(np.zeros(0, np.float32), stored.ravel(), identity, identity, len(stored))
-    return points, cache, 0 if stored is K else stored.nbytes
+    norms = np.maximum(stored.max(axis=1), -stored.min(axis=1)).astype(np.float64)
+    dots32 = stored.ravel() if dtype is np.float32 else np.zeros(0, np.float32)
+    dots64 = np.zeros(0) if dtype is np.float32 else stored.ravel()
+    cache = Cache(dots32, dots64, identity, identity, len(stored))
+    used = 0 if isinstance(K, np.ndarray) and np.may_share_memory(stored, K) else stored.nbytes
+    return make_points(np.zeros((len(stored), 0)), norms), cache, used
 
 
 def narrow(points: Points) -> Points:

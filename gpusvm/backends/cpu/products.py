@@ -124,9 +124,11 @@ def expand(
         # With one output and a term for each vector, the coefficients are in the vectors' order.
         single = sums.shape[1] == 1 and terms.coefficients.size == evaluator.points.norms.size
         if single:
-            store(panel.sums, 0, load(sums, ticket * width))
+            for lane in range(width):
+                panel.sums[lane] = 0
             add_sums(panel, points, evaluator, 1.0, rows, terms.coefficients[rows[0] :], 0, rows.size)
-            store(sums, ticket * width, load(panel.sums, 0))
+            for lane in range(width):
+                sums[ticket, 0, lane] += panel.sums[lane]
         for first in range(0, 0 if single else rows.size, TILE_ROWS):
             height = min(TILE_ROWS, rows.size - first)
             kernel_tile(panel, points, evaluator, stored, 1.0, rows, first, height)

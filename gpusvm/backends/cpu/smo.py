@@ -36,10 +36,14 @@ class WorkingSet(NamedTuple):
     fall_bars: Array
 
 
-def new_working_set(capacity: int, dtype: np.dtype) -> WorkingSet:
-    vectors = aligned(capacity * (6 + capacity) + capacity * VECTOR_BYTES // dtype.itemsize, dtype)
+def new_gram(capacity: int, dtype: np.dtype) -> np.ndarray:
+    return aligned(capacity * (capacity + VECTOR_BYTES // dtype.itemsize), dtype)  # see `_stride`
+
+
+def new_working_set(capacity: int, dtype: np.dtype, gram: np.ndarray) -> WorkingSet:
+    vectors = aligned(6 * capacity, dtype)
     diagonal, gradient = vectors[:capacity], vectors[capacity : 2 * capacity]
-    rise_bars, fall_bars = vectors[2 * capacity : 6 * capacity].reshape(2, -1)
+    rise_bars, fall_bars = vectors[2 * capacity :].reshape(2, -1)
     variables, rows, ranks = np.empty((3, capacity), np.int32)
     beta, lower, upper = np.empty((3, capacity))
     return WorkingSet(
@@ -49,7 +53,7 @@ def new_working_set(capacity: int, dtype: np.dtype) -> WorkingSet:
         beta,
         lower,
         upper,
-        vectors[6 * capacity :],
+        gram,
         diagonal,
         gradient,
         rise_bars,

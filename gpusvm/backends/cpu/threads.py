@@ -55,10 +55,15 @@ def share(run: Callable[[int, np.ndarray], None], threads: int) -> None:
     A ticket's result never depends on which thread drew it, so neither do the bits of a fit.
     """
     tickets = np.zeros(1, np.int64)
-    helpers = [_pool().submit(run, thread, tickets) for thread in range(1, threads)]
+    # The pool keeps a call until its thread next wakes. Emptying this list frees the stage's arrays at once.
+    task = [run]
+    helpers = [
+        _pool().submit(lambda thread: task[0](thread, tickets), thread) for thread in range(1, threads)
+    ]
     try:
         run(0, tickets)
     finally:
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+        task.clear()

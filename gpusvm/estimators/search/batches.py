@@ -48,7 +48,7 @@ class _Decoding(NamedTuple):
 def _stand_in(svm: BaseSVM, decoding: _Decoding) -> Any:
     """The estimator without its support vectors. In the place of X it takes decision values."""
     stand_in: Any = copy.copy(svm)
-    stand_in._model, stand_in._map_values = decoding, lambda values, convert: convert(values)
+    stand_in._model, stand_in._map_values = decoding, lambda values, convert, **_: convert(values)
     return stand_in
 
 

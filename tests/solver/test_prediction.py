@@ -1,0 +1,71 @@
+"""`predict` may take a first pass in float32, and must still give the classes of float64."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+import gpusvm
+from gpusvm.solver import prediction
+from tests import reference
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The precision and the number of rows of each pass, with the first one allowed on small jobs too."""
+    seen, expand = [], prediction.Prediction._expand
+
+    def watched(self, points, *rest):
+        seen.append((points.norms.dtype, points.norms.size))
+        return expand(self, points, *rest)
+
+    monkeypatch.setattr(prediction, "_LEAST_SINGLE_WORK", 0)
+    monkeypatch.setattr(prediction.Prediction, "_expand", watched)
+    return seen
+
+
+def on_the_boundary(model, X):
+    """Rows within about 1e-10 of the boundary, on both sides, which float32 cannot place."""
+    values = model.decision_function(X)
+    below, above = X[values < 0][:40], X[values > 0][:40]
+    for _ in range(33):
+        middle = (below + above) / 2
+        is_above = model.decision_function(middle)[:, None] > 0
+        below, above = np.where(is_above, below, middle), np.where(is_above, middle, above)
+    return np.vstack([below, above])
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "laplace"])
+def test_doubtful_rows_are_computed_again(kernel, device, passes):
+    X, y = reference.noisy_halves(300, 5)
+    model = gpusvm.SVC(kernel=kernel, device=device).fit(X, y)
+    Z = np.vstack([X, on_the_boundary(model, X)])
+    passes.clear()
+    assert_array_equal(model.predict(Z), reference.decision_values(model, X, Z) > 0)
+    (first, everything), (second, doubtful) = passes
+    assert (first, everything, second) == (np.float32, len(Z), np.float64)
+    assert 80 <= doubtful < 160
+
+
+def test_many_classes_and_sparse_rows(device, passes):
+    X = sparse.random_array((300, 900), density=0.02, rng=0, format="csr")
+    model = gpusvm.SVC(device=device).fit(X[:200], np.arange(200) % 4)
+    assert_array_equal(model.predict(X), model.to_sklearn().predict(X))
+    assert passes[0][0] == np.float32
+
+
+def test_values_and_large_coefficients_stay_in_float64(device, passes):
+    X, y = reference.noisy_halves()
+    gpusvm.SVC(device=device).fit(X, y).decision_function(X)
+    gpusvm.SVC(C=1e6, gamma=0.01, device=device).fit(X, y).predict(X)
+    assert {dtype for dtype, _ in passes} == {np.dtype(np.float64)}
+
+
+def test_many_sparse_linear_pairs_skip_their_bulky_weights(device):
+    X = sparse.random_array((240, 90_000), density=0.0004, rng=0, format="csr")
+    model = gpusvm.SVC(kernel="linear", decision_function_shape="ovo", device=device).fit(
+        X, np.arange(240) % 24
+    )
+    values = model.decision_function(X[:30])
+    assert "weights" not in vars(model._model.expansion)
+    np.testing.assert_allclose(values, (X[:30] @ model.coef_.T).toarray() + model.intercept_, atol=1e-12)
