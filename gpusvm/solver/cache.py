@@ -17,9 +17,13 @@ _SHORTEST_SEGMENT = 256
 READ_WORK = 48
 
 
-def _expected_rows(sizes: np.ndarray) -> np.ndarray:
-    """A guess at how many of a problem's variables ever move."""
-    return np.minimum(sizes, 400 + 0.1 * sizes)
+def _expected_rows(batch: Batch) -> np.ndarray:
+    """A guess at how many of a problem's variables are ever a source."""
+    sizes, firsts = batch.sizes, batch.offsets[:-1]
+    # Where a row has two variables, as in regression, one of them usually ends off its bound.
+    twinned = batch.rows[firsts] == batch.rows[firsts + (sizes > 1)]
+    started = np.add.reduceat(batch.start != 0, firsts, dtype=np.int64)
+    return np.minimum(sizes, 400 + np.where(twinned, 0.3, 0.1) * sizes + started)
 
 
 def _segments(batch: Batch, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -35,7 +39,7 @@ def keep_whole_gram(data: TrainingData, batch: Batch, room: int, deadline: Deadl
     count, backend = data.count, data.backend
     if data.gram or data.work < backend.profile.cache_work or 8 * count**2 > room:
         return
-    moving = _expected_rows(batch.sizes)
+    moving = _expected_rows(batch)
     if data.is_linear:  # only working sets need products
         needed = 3 * np.square(np.minimum(moving, 1000)).sum()
     else:  # updates, then working sets and the certificate

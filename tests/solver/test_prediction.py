@@ -69,3 +69,19 @@ def test_many_sparse_linear_pairs_skip_their_bulky_weights(device):
     values = model.decision_function(X[:30])
     assert "weights" not in vars(model._model.expansion)
     np.testing.assert_allclose(values, (X[:30] @ model.coef_.T).toarray() + model.intercept_, atol=1e-12)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "laplace"])
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_few_wide_rows(kernel, rows, device):
+    X, y = reference.noisy_halves(100, 200)
+    model, few = gpusvm.SVC(kernel=kernel, device=device).fit(X, y), X[:rows]
+    np.testing.assert_allclose(
+        model.decision_function(few), reference.decision_values(model, X, few), atol=1e-12
+    )
+
+
+def test_a_lone_row_of_many_classes(device):
+    X, _ = reference.noisy_halves(100, 200)
+    model = gpusvm.SVC(decision_function_shape="ovo", device=device).fit(X, np.arange(100) % 5)
+    np.testing.assert_allclose(model.decision_function(X[:1]), model.to_sklearn().decision_function(X[:1]))

@@ -6,28 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.sparse import csr_array
 
-from ..layout import Array, Cache, Evaluator, Formula, Points, Terms, Wave
+from ..layout import Array, Cache, Evaluator, Points, Wave
 from ..memory import host_memory
 from ..protocol import Profile
-from . import linear, products, scans, smo
-from .points import load, load_gram, narrow
-from .simd import VECTOR_BYTES
+from . import expansion, linear, products, scans, smo
+from .panels import Panel, new_panel
+from .points import load, load_gram, narrow, slab_rows, work_per_value
 from .threads import share, thread_count, threads_for
-from .tiles import Panel, new_panel
-
-_NO_CACHE = Cache(np.zeros(0, np.float32), np.zeros(0), np.zeros(0, np.int32), np.zeros(0, np.int32), 0)
-
-
-def _work_per_value(points: Points) -> float:
-    """Multiply-adds, with the kernel function counted as 16."""
-    return 16 + points.values.size / max(points.norms.size, 1)
-
-
-def _slab_rows(points: Points) -> int:
-    """How many source rows stay in the last-level cache while panel after panel passes over them."""
-    return max((8 << 20) * points.norms.size // max(points.values.nbytes, 1), 480)
 
 
 class CpuBackend:
@@ -37,6 +23,8 @@ class CpuBackend:
     load = staticmethod(load)
     load_gram = staticmethod(load_gram)
     narrow = staticmethod(narrow)
+    terms = staticmethod(expansion.terms)
+    expand = staticmethod(expansion.expand)
     park = staticmethod(scans.park)
     collect = staticmethod(scans.collect)
     measure = staticmethod(scans.measure)
@@ -101,7 +89,7 @@ class CpuBackend:
     ) -> None:
         dots = cache.dots32 if cache.dots32.size else cache.dots64
         heights, widths = regions["last"] - regions["first"], regions["last_column"] - regions["first_column"]
-        slab = _slab_rows(points)
+        slab = slab_rows(points)
         slabs = regions.repeat(-(-heights // slab))
         slabs["first"] = np.concatenate(
             [np.arange(region["first"], region["last"], slab) for region in regions]
@@ -111,7 +99,7 @@ class CpuBackend:
             lambda thread, tickets: products.fill(
                 tickets, self._panel(thread, points), points, cache, dots, rows, columns, slabs, mirror
             ),
-            threads_for(heights @ widths.astype(float) * _work_per_value(points)),
+            threads_for(heights @ widths.astype(float) * work_per_value(points)),
         )
 
     def select(self, wave: Wave, jobs: np.ndarray) -> None:
@@ -125,7 +113,7 @@ class CpuBackend:
             work = self._working_set(thread, thread if phase == smo.BOTH else 0, wave, points)
             smo.descend(tickets, self._panel(thread, points), work, wave, jobs, evaluator, bool(moved), phase)
 
-        threads = threads_for(len(jobs) * int(jobs["width"].max()) ** 2 * _work_per_value(points))
+        threads = threads_for(len(jobs) * int(jobs["width"].max()) ** 2 * work_per_value(points))
         if len(jobs) == 1 and threads > 1:
             self._working_set(0, 0, wave, points)  # made before any other thread looks for it
             share(partial(run, smo.BUILD), threads)
@@ -139,37 +127,15 @@ class CpuBackend:
             lambda thread, tickets: products.update(
                 tickets, self._panel(thread, evaluator.points), wave, jobs, evaluator
             ),
-            threads_for(values * _work_per_value(evaluator.points)),
+            threads_for(values * work_per_value(evaluator.points)),
         )
 
     def update_linear(self, wave: Wave, jobs: np.ndarray, points: Points) -> None:
-        work = 32 * (jobs["last"] - jobs["first"]).sum() * _work_per_value(points)
+        work = 32 * (jobs["last"] - jobs["first"]).sum() * work_per_value(points)
         share(
             lambda _, tickets: linear.update_linear(tickets, np.empty(points.width), wave, jobs, points),
             min(threads_for(work), len(jobs)),
         )
-
-    def terms(self, coefficients: csr_array) -> Terms:
-        by_vector = coefficients.tocsc()
-        return Terms(by_vector.indptr.astype(np.int64), by_vector.indices.astype(np.int32), by_vector.data)
-
-    def expand(
-        self, points: Points, vectors: Points, formula: Formula, terms: Terms, outputs: int
-    ) -> np.ndarray:
-        count, lanes = points.norms.size, VECTOR_BYTES // points.norms.itemsize
-        sums = np.zeros((-(-count // lanes), outputs, lanes))
-        evaluator, slab = Evaluator(vectors, formula, _NO_CACHE), _slab_rows(vectors)
-        threads = min(threads_for(count * vectors.norms.size * _work_per_value(vectors)), len(sums))
-        panels = [new_panel(points) for _ in range(threads)]
-
-        def run(rows: np.ndarray, thread: int, tickets: np.ndarray) -> None:
-            products.expand(tickets, panels[thread], points, evaluator, rows, terms, sums)
-
-        for first in range(0, vectors.norms.size, slab):
-            share(
-                partial(run, np.arange(first, min(first + slab, vectors.norms.size), dtype=np.int32)), threads
-            )
-        return sums[:, :, :count].transpose(1, 0, 2).reshape(outputs, -1)[:, :count]
 
     def expand_bytes(self, vectors: int, outputs: int) -> int:
         return 16 * outputs

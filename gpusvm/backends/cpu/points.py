@@ -119,3 +119,13 @@ def narrow(points: Points) -> Points:
     return points._replace(
         values=_frozen(points.values.astype(np.float32)), norms=points.norms.astype(np.float32)
     )
+
+
+def work_per_value(points: Points) -> float:
+    """Multiply-adds, with the kernel function counted as 16."""
+    return 16 + points.values.size / max(points.norms.size, 1)
+
+
+def slab_rows(points: Points) -> int:
+    """How many source rows stay in the last-level cache while panel after panel passes over them."""
+    return max((8 << 20) * points.norms.size // max(points.values.nbytes, 1), 480)

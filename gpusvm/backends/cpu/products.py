@@ -3,11 +3,13 @@
 import numpy as np
 
 from ..layout import FROM_SCRATCH, Array, Cache, Evaluator, Points, Terms, Wave
+from .dots import dot_tile
 from .jit import helper, inlined, stage
+from .panels import TILE_ROWS, Panel, pack, unpack
 from .simd import add_to, lanes, load, store
 from .sums import add_sums
 from .threads import draw
-from .tiles import TILE_ROWS, Panel, dot_tile, kernel_tile, pack, unpack
+from .tiles import kernel_tile
 
 
 @inlined
@@ -114,7 +116,7 @@ def expand(
     tickets: Array, panel: Panel, points: Points, evaluator: Evaluator, rows: Array, terms: Terms, sums: Array
 ) -> None:
     """`sums` is panels x outputs x lanes, `rows` are the vectors to add in, and `terms` goes by vector."""
-    width, stored = lanes(panel.tile), np.bool_(False)
+    width, stored = lanes(panel.tile), evaluator.cache.stride > 0
     ticket = draw(tickets)
     while ticket < sums.shape[0]:
         count = min(width, points.norms.size - ticket * width)

@@ -6,10 +6,10 @@ import numpy as np
 
 from ..layout import CAN_FALL, CAN_RISE, HAS_MOVED, KEPT, SECOND_GROUP, Array, Evaluator, Wave
 from .jit import helper, inlined, stage
+from .panels import Panel, aligned
 from .products import gram_panel
 from .simd import VECTOR_BYTES, epsilon, lanes, largest, load, maximum, splat, store, tag_of, tagged
 from .threads import draw
-from .tiles import Panel, aligned
 
 # Subtracted from the score of a variable that cannot move. It is finite because scores carry a tag.
 _BARRED = 1e30

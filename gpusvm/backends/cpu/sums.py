@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..layout import Array, Evaluator, Points
+from .dots import sparse_dot
 from .functions import LOG2_E, rbf_value
 from .jit import helper, inlined
+from .panels import TILE_ROWS, Panel
 from .simd import add_to, lanes, load, splat
-from .tiles import TILE_ROWS, Panel, is_plain_rbf, kernel_tile, sparse_dot
+from .tiles import is_plain_rbf, kernel_tile
 
 # Up to here a row's products cost so little that a trip through the tile would show.
 _NARROW = 64

@@ -1,0 +1,86 @@
+"""A tile of dot products: dense, sparse, or read from a cache."""
+
+from typing import Any
+
+import numpy as np
+
+from ..layout import Array, Cache, Points
+from .jit import helper, inlined
+from .panels import FEATURE_BLOCK, Panel
+from .simd import gather, lanes, load, prefetch, splat, store
+
+_ROWS_AHEAD = 12
+
+
+@inlined
+def _dense_dots(panel: Panel, values: Array, rows: Array, first: int, count: int) -> None:
+    width, tile, last = lanes(panel.tile), panel.tile, first + count - 1
+    for start in range(0, values.shape[1], FEATURE_BLOCK):
+        for row in range(0, count, 6):
+            r0, r1 = np.uintp(rows[first + row]), np.uintp(rows[min(first + row + 1, last)])
+            r2, r3 = np.uintp(rows[min(first + row + 2, last)]), np.uintp(rows[min(first + row + 3, last)])
+            r4, r5 = np.uintp(rows[min(first + row + 4, last)]), np.uintp(rows[min(first + row + 5, last)])
+            s0 = s1 = s2 = s3 = s4 = s5 = splat(tile, 0)
+            for feature in range(start, min(start + FEATURE_BLOCK, values.shape[1])):
+                targets, k = load(panel.features, feature * width), np.uintp(feature)
+                s0 += targets * values[r0, k]
+                s1 += targets * values[r1, k]
+                s2 += targets * values[r2, k]
+                s3 += targets * values[r3, k]
+                s4 += targets * values[r4, k]
+                s5 += targets * values[r5, k]
+            at = row * width
+            if start:  # summing block by block also keeps the rounding error of wide rows small
+                s0 += load(tile, at)
+                s1 += load(tile, at + width)
+                s2 += load(tile, at + 2 * width)
+                s3 += load(tile, at + 3 * width)
+                s4 += load(tile, at + 4 * width)
+                s5 += load(tile, at + 5 * width)
+            store(tile, at, s0)
+            store(tile, at + width, s1)
+            store(tile, at + 2 * width, s2)
+            store(tile, at + 3 * width, s3)
+            store(tile, at + 4 * width, s4)
+            store(tile, at + 5 * width, s5)
+
+
+@inlined
+def sparse_dot(panel: Panel, sources: Points, source: int) -> Any:
+    dot = splat(panel.tile, 0)
+    for entry in range(
+        np.uintp(sources.starts[np.uintp(source)]), np.uintp(sources.starts[np.uintp(source + 1)])
+    ):
+        place = panel.places[np.uintp(sources.indices[entry])]
+        dot += load(panel.features, place * lanes(panel.tile)) * sources.values[0, entry]
+    return dot
+
+
+@inlined
+def _stored_dots(panel: Panel, stored: Array, cache: Cache, rows: Array, first: int, count: int) -> None:
+    """Each row is somewhere else in main memory, so its lines are asked for several rows ahead."""
+    width = lanes(panel.tile)
+    for row in range(-_ROWS_AHEAD, count):
+        if row + _ROWS_AHEAD < count:
+            start = cache.slot[np.uintp(rows[np.uintp(first + row + _ROWS_AHEAD)])] * cache.stride
+            for line in range(panel.lines[width]):
+                prefetch(stored, start + panel.lines[line])
+        if row >= 0:
+            start = cache.slot[np.uintp(rows[np.uintp(first + row)])] * cache.stride
+            store(panel.tile, row * width, gather(panel.tile, stored, start, panel.columns))
+
+
+@helper
+def dot_tile(
+    panel: Panel, sources: Points, cache: Cache, stored: bool, rows: Array, first: int, count: int
+) -> None:
+    """Fill the tile with the dot products of `rows[first : first + count]` and the panel."""
+    if stored and cache.dots32.size:
+        _stored_dots(panel, cache.dots32, cache, rows, first, count)
+    elif stored:
+        _stored_dots(panel, cache.dots64, cache, rows, first, count)
+    elif sources.sparse:
+        for row in range(count):
+            store(panel.tile, row * lanes(panel.tile), sparse_dot(panel, sources, rows[first + row]))
+    else:
+        _dense_dots(panel, sources.values, rows, first, count)
