@@ -40,7 +40,8 @@ def _expansion(model, X, Z):
     if model.kernel == "linear" and type(model).__name__ != "OneClassSVM":
         center = dense(X).astype(WIDE).mean(axis=0)  # Σβ = 0, so this only keeps digits
         weights = beta @ (vectors - center)
-        return (dense(Z) - center) @ weights, center @ weights
+        # The rounding left in Σβ, times a far-off center twice, would swamp a constant from `weights`.
+        return (dense(Z) - center) @ weights, center @ dense(model.coef_)[0]
     return beta @ kernel_matrix(model.kernel, vectors, Z, model.gamma_, model.degree, model.coef0), 0
 
 

@@ -92,6 +92,13 @@ def check(model, X, y, weights):
         # The intercept of the linear kernel is only as fine as the features' offset lets it be.
         allowed = model.tol + 1e-14 * np.abs(model.intercept_[0])
         np.testing.assert_allclose(values, reference.decision_values(model, X, X), rtol=1e-14, atol=allowed)
+        free = model.free_support_  # these lie on the margin, which checks the intercept
+        if type(model) in (gpusvm.SVC, gpusvm.NuSVC):
+            assert (np.abs(np.where(y, values, -values)[free] - 1) <= model.tol + allowed).all()
+        elif type(model) is gpusvm.SVR:
+            assert (np.abs(np.abs(values - y)[free] - model.epsilon) <= model.tol + allowed).all()
+        elif type(model) is gpusvm.OneClassSVM:
+            assert (np.abs(values[free]) <= model.tol + allowed).all()
 
 
 @pytest.mark.parametrize("seed", range(DRAWS))
