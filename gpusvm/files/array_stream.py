@@ -66,17 +66,39 @@ class ArrayStream:
                 self._whole = self._read_values(self.shape[::-1]).T
         return np.asarray(self._whole[start : self._row], dtype=self.dtype.newbyteorder("="))
 
+    def read_table(self, column: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The whole matrix, a copy of one column, and every column's sum if that comes cheap.
+
+        Taken from each piece while it is in the processor's cache, those two cost no further pass.
+        """
+        if self._by_column or self.dtype != np.float64:
+            table = self.read()
+            return table, table[:, column].copy(), None
+        table = self._allocate(self.shape)
+        taken, sums = np.empty(len(table)), np.zeros(self.shape[1])
+        ones = np.ones(max(8 * _PIECE_BYTES // table.strides[0], 1) if len(table) else 1)
+        with np.errstate(all="ignore"):
+            for first in range(0, len(table), len(ones)):
+                piece = self._fill(table[first : first + len(ones)], 8 * _PIECE_BYTES)
+                sums += ones[: len(piece)] @ piece
+                taken[first : first + len(piece)] = piece[:, column]
+        return table, taken, sums
+
     def read_vector(self, rows: int | None = None) -> np.ndarray:
         values = self.read(rows).ravel()
         return np.char.decode(values, "utf-8") if values.dtype.kind == "S" else values
 
-    def _read_values(self, shape: tuple[int, ...]) -> np.ndarray:
-        n_bytes = math.prod(shape) * self.dtype.itemsize
-        require_memory(n_bytes, f"{self.name}, of shape {self.shape},")
-        values = np.empty(shape, self.dtype)
+    def _allocate(self, shape: tuple[int, ...]) -> np.ndarray:
+        require_memory(math.prod(shape) * self.dtype.itemsize, f"{self.name}, of shape {self.shape},")
+        return np.empty(shape, self.dtype)
+
+    def _fill(self, values: np.ndarray, step: int = _PIECE_BYTES) -> np.ndarray:
         buffer = values.reshape(-1).view(np.uint8)
-        for start in range(0, n_bytes, _PIECE_BYTES):
-            piece = buffer[start : start + _PIECE_BYTES]
+        for start in range(0, len(buffer), step):
+            piece = buffer[start : start + step]
             if self._stream.readinto(piece.data) != len(piece):
                 raise FileError(f"{self.name} is cut short; copy or save the file again")
-        return values.astype(self.dtype.newbyteorder("="), copy=False)
+        return values
+
+    def _read_values(self, shape: tuple[int, ...]) -> np.ndarray:
+        return self._fill(self._allocate(shape)).astype(self.dtype.newbyteorder("="), copy=False)

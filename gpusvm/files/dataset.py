@@ -20,6 +20,7 @@ class Dataset:
     groups: np.ndarray | None = None
     ids: np.ndarray | None = None
 
+    column_sums: np.ndarray | None = None  # of X as it was read, from a reader that has them at hand
     dropped_rows: int = 0  # left out for a missing value
     filled_rows: int = 0  # kept with a missing value: NaN in training data, filled in a chunk
     notes: tuple[str, ...] = ()  # for the user; each appears in one chunk only

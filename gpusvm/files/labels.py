@@ -10,9 +10,11 @@ _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 
 def whole_as_integers(values: np.ndarray) -> np.ndarray:
     """Integers in place of floats where all are whole, for formats that cannot tell 1 from 1.0."""
-    if values.dtype.kind == "f" and np.all(np.abs(values) <= 2.0**53) and np.all(values == np.rint(values)):
-        return values.astype(np.int64)
-    return values
+    if values.dtype.kind != "f":
+        return values
+    with np.errstate(invalid="ignore"):  # NaN and what is too large then differ from their integer
+        integers = values.astype(np.int64)
+    return integers if np.all(integers == values) else values
 
 
 def as_kind(labels: np.ndarray, kind: LabelKind | None) -> np.ndarray:

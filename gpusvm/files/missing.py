@@ -60,7 +60,9 @@ def resolve_missing(
             f"row {first_row + negative.argmax()}: the weight is negative; weights must be 0 or more"
         )
     data = data.take(~drop) if drop.any() else data
-    return replace(data, dropped_rows=int(drop.sum()), filled_rows=int((incomplete & ~drop).sum()))
+    return replace(
+        data, dropped_rows=int(np.count_nonzero(drop)), filled_rows=int(np.count_nonzero(incomplete & ~drop))
+    )
 
 
 def filled(data: Dataset, schema: Schema) -> Dataset:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,7 +21,9 @@ def read_whole(source: Source) -> tuple[Dataset, Schema]:
     array, header = _open(source)
     roles = (stated_roles if source.options.labels else training_roles)(header, source.options)
     with _labels(source, array.shape[0], wanted=True) as labels:
-        data = _split(array.read(), roles, labels)
+        table, target, sums = array.read_table(roles.target or 0)
+        data = _split(table, roles, labels, target=target)
+    data = data if sums is None else replace(data, column_sums=sums[roles.features])
     columns = [Column(header.names[position]) for position in roles.features]
     return data, header.schema(roles, columns)
 
@@ -59,10 +62,18 @@ def _labels(source: Source, n_rows: int, *, wanted: bool) -> Iterator[ArrayStrea
 
 
 def _split(
-    table: np.ndarray, roles: Roles, labels: ArrayStream | None, progress: float | None = None
+    table: np.ndarray,
+    roles: Roles,
+    labels: ArrayStream | None,
+    progress: float | None = None,
+    target: np.ndarray | None = None,
 ) -> Dataset:
     def column(position: int | None) -> np.ndarray | None:
-        return None if position is None else whole_as_integers(table[:, position].copy())
+        if position is None:
+            return None
+        return whole_as_integers(
+            table[:, position].copy() if target is None or position != roles.target else target
+        )
 
     features = roles.features
     adjacent = features and features == list(range(features[0], features[-1] + 1))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpusvm.files.data import read_chunks
+from gpusvm.files.data import read_chunks, read_training
 from gpusvm.files.schema import Schema
 from tests.files.helpers import dense, later, refused, train
 
@@ -157,3 +157,19 @@ def test_a_dense_archive_loads_no_slow_library(npz):
         "assert not {'pandas', 'pyarrow', 'sklearn.datasets'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, npz(X=X, y=Y)], check=True)
+
+
+def test_an_npy_file_of_several_pieces_gives_its_labels_means_and_missing_row(tmp_path):
+    table = np.random.default_rng(0).random((30_000, 21))
+    table[:, -1] = table[:, -1] > 0.5
+    np.save(tmp_path / "table.npy", table)
+    data, schema = read_training(tmp_path / "table.npy")
+    assert np.array_equal(data.X, table[:, :-1])
+    assert data.y.dtype.kind == "i"
+    assert np.array_equal(data.y, table[:, -1])
+    np.testing.assert_allclose(schema.fill_values, table[:, :-1].mean(axis=0))
+
+    table[29_000, 3] = np.nan
+    np.save(tmp_path / "table.npy", table)
+    with pytest.raises(ValueError, match="row 29001"):
+        read_training(tmp_path / "table.npy")
