@@ -29,7 +29,7 @@ def test_every_source_of_kernel_values(source, classes, monkeypatch):
         return None
 
     monkeypatch.setattr(driver, "keep_whole_gram", keep_whole_gram)
-    monkeypatch.setattr("gpusvm.solver.cache._expected_rows", lambda sizes: sizes)
+    monkeypatch.setattr("gpusvm.solver.cache._expected_rows", lambda batch: batch.sizes)
     monkeypatch.setattr(RowCache, "if_worthwhile", row_cache)
     monkeypatch.setattr("gpusvm.solver.rounds.Rounds._widen", lambda *_: None)  # so that a round's rows fit
     model = SVC(tol=1e-6, gamma=0.005, decision_function_shape="ovo", device="cpu").fit(X, y)

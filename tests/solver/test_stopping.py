@@ -71,10 +71,10 @@ class SlowMachine:
             monkeypatch.setattr(CpuBackend, stage, self._charged(stage))
 
     def _charged(self, stage):
-        original, work = getattr(CpuBackend, stage), getattr(self, stage)
+        original, work = vars(CpuBackend)[stage], getattr(self, stage)
 
         def charged(backend, *arguments):
-            result = original(backend, *arguments)
+            result = original.__get__(backend)(*arguments)  # some stages are static
             self.calls.append(work(*arguments) / self.RATE)
             return result
 
