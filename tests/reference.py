@@ -41,7 +41,8 @@ def _expansion(model, X, Z):
         center = dense(X).astype(WIDE).mean(axis=0)  # Σβ = 0, so this only keeps digits
         weights = beta @ (vectors - center)
         # The rounding left in Σβ, times a far-off center twice, would swamp a constant from `weights`.
-        return (dense(Z) - center) @ weights, center @ dense(model.coef_[:, : len(center)])[0]
+        has_all_columns = len(center) == model.n_features_in_
+        return (dense(Z) - center) @ weights, center @ (dense(model.coef_)[0] if has_all_columns else weights)
     return beta @ kernel_matrix(model.kernel, vectors, Z, model.gamma_, model.degree, model.coef0), 0
 
 

@@ -132,7 +132,7 @@ class Prediction:
         backend, expansion, size = self._backend, self._expansion, 4 * loaded.vectors.values.size
         if loaded.single is None and size <= self._budget // 6:
             norms = backend.read(loaded.vectors.norms)
-            terms = dot_terms(expansion.vectors, loaded.center, norms)
+            terms = dot_terms(dense_if_cheap(expansion.vectors, self._budget // 3), loaded.center, norms)
             masses = abs(expansion.coefficients).sum(axis=1)
             loaded.single = _Single(backend.narrow(loaded.vectors), least_positive(norms), terms, masses)
             loaded.used += size

@@ -187,3 +187,14 @@ def test_many_fits_with_no_garbage_collector_keep_memory_flat(device, count, emu
     first, second = fits(count), fits(count)
     assert first[:2] == second[:2] == (0, 0)  # nothing on the device, and no reference cycles
     assert second[2] - first[2] < 50_000
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_float32_kernel_matrix_is_read_in_place(order, two_threads):
+    X, y = clusters(1500, 10, 2, 0.5)
+    K = np.asarray(np.exp(X @ X.T / 20), np.float32, order=order)
+    model = SVC(kernel="precomputed", memory_limit=4_000_000, tol=1e-6, device="cpu")
+    expected = model.fit(K.astype(np.float64), y).decision_function(K[:50])
+    _, peak = traced_peak(lambda: model.fit(K, y))
+    assert peak <= 4_000_000 < K.nbytes
+    np.testing.assert_allclose(model.decision_function(K[:50]), expected, atol=1e-5)

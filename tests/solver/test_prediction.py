@@ -85,3 +85,12 @@ def test_a_lone_row_of_many_classes(device):
     X, _ = reference.noisy_halves(100, 200)
     model = gpusvm.SVC(decision_function_shape="ovo", device=device).fit(X, np.arange(100) % 5)
     np.testing.assert_allclose(model.decision_function(X[:1]), model.to_sklearn().decision_function(X[:1]))
+
+
+@pytest.mark.parametrize("container", [sparse.csr_matrix, sparse.csr_array])
+def test_filled_sparse_rows_about_a_center(container, device, passes):
+    X, y = reference.noisy_halves(120, 200)
+    X += 50
+    model = gpusvm.SVC(device=device).fit(container(X), y)
+    assert_array_equal(model.predict(container(X)), reference.decision_values(model, X, X) > 0)
+    assert passes[0][0] == np.float32
