@@ -51,7 +51,7 @@ class TrainingData:
             if may_move and 8 * X.shape[0] * X.shape[1] <= room:
                 self.center = center_of(X)
             points, self.used = backend.load(X, self.center, room)
-        self.used += 24 * self.count + budget // 8  # the eighth is for the stages' own scratch memory
+        self.used += 24 * self.count + budget // 6  # the sixth is for the stages' own scratch memory
         self._points: dict[np.dtype, Points] = {np.dtype(np.float64): points}
 
         norms = backend.read(points.norms)
