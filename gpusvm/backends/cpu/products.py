@@ -111,6 +111,22 @@ def fill(
         passed += panels
 
 
+@inlined
+def _add_terms(
+    panel: Panel, points: Points, evaluator: Evaluator, rows: Array, terms: Terms, sums: Array
+) -> None:
+    """Add each vector's kernel values to the outputs that it has a term in. `sums` is outputs x lanes."""
+    width, stored = lanes(panel.tile), evaluator.cache.stride > 0
+    for first in range(0, rows.size, TILE_ROWS):
+        height = min(TILE_ROWS, rows.size - first)
+        kernel_tile(panel, points, evaluator, stored, 1.0, rows, first, height)
+        for row in range(height):
+            values, vector = load(panel.tile, row * width), np.uintp(rows[first + row])
+            start, end = np.uintp(terms.starts[vector]), np.uintp(terms.starts[vector + np.uintp(1)])
+            for term in range(start, end):
+                add_to(sums, terms.indices[term] * width, values * terms.coefficients[term])
+
+
 @stage
 def expand(
     tickets: Array, panel: Panel, points: Points, evaluator: Evaluator, rows: Array, terms: Terms, sums: Array
@@ -124,22 +140,13 @@ def expand(
             panel.rows[lane] = ticket * width + lane
         pack(panel, count, points, evaluator.cache, stored)
         # With one output and a term for each vector, the coefficients are in the vectors' order.
-        single = sums.shape[1] == 1 and terms.coefficients.size == evaluator.points.norms.size
-        if single:
+        if sums.shape[1] == 1 and terms.coefficients.size == evaluator.points.norms.size:
             for lane in range(width):
                 panel.sums[lane] = 0
             add_sums(panel, points, evaluator, 1.0, rows, terms.coefficients[rows[0] :], 0, rows.size)
             for lane in range(width):
                 sums[ticket, 0, lane] += panel.sums[lane]
-        for first in range(0, 0 if single else rows.size, TILE_ROWS):
-            height = min(TILE_ROWS, rows.size - first)
-            kernel_tile(panel, points, evaluator, stored, 1.0, rows, first, height)
-            for row in range(height):
-                values, vector = load(panel.tile, row * width), np.uintp(rows[first + row])
-                for term in range(
-                    np.uintp(terms.starts[vector]), np.uintp(terms.starts[vector + np.uintp(1)])
-                ):
-                    at = (ticket * sums.shape[1] + terms.indices[term]) * width
-                    add_to(sums, at, values * terms.coefficients[term])
+        else:
+            _add_terms(panel, points, evaluator, rows, terms, sums[ticket])
         unpack(panel, count, points, stored)
         ticket = draw(tickets)
