@@ -16,7 +16,7 @@ if TYPE_CHECKING:
         cross_validate,
         permutation_test_score,
     )
-    from .files.model import load, save
+    from .files.models.model_file import load, save
 
 # Each name's module is imported on first use, so that `gpusvm --help` does not wait for scikit-learn.
 _MODULES = {
@@ -31,8 +31,8 @@ _MODULES = {
     "cross_val_score": "estimators.search.validation",
     "cross_validate": "estimators.search.validation",
     "permutation_test_score": "estimators.search.validation",
-    "save": "files.model",
-    "load": "files.model",
+    "save": "files.models.model_file",
+    "load": "files.models.model_file",
     "DeviceError": "backends",
     "DeviceWarning": "backends",
 }

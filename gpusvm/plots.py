@@ -11,8 +11,8 @@ from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.impute import SimpleImputer
 
-from .files.dataset import rows_per_chunk
-from .files.model import output_count, svm_input, svm_of
+from .files.data.dataset import rows_per_chunk
+from .files.models.model_file import output_count, svm_input, svm_of
 
 try:
     from matplotlib import colormaps, colors, ticker

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 #: From the top. `__init__` is the public interface, which the command line uses as any program would.
 LAYERS = [
     "__main__", "cli", "__init__", "plots", "files", "estimators", "problems", "solver", "kernels",
-    "matrices", "backends",
+    "matrices", "backends", "sklearn_compat",
 ]  # fmt: skip
 
 

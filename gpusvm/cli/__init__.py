@@ -20,7 +20,11 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f".{cmd_name}", __name__), cmd_name) if cmd_name in _COMMANDS else None
+        return (
+            getattr(import_module(f".commands.{cmd_name}", __name__), cmd_name)
+            if cmd_name in _COMMANDS
+            else None
+        )
 
     def invoke(self, ctx: click.Context) -> Any:
         with plain_messages():

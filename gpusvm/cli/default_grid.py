@@ -8,8 +8,8 @@ from sklearn.base import clone, is_regressor
 from sklearn.pipeline import Pipeline
 
 from ..estimators.source import Source
-from ..files.dataset import Dataset
-from ..files.model import svm_of
+from ..files.data.dataset import Dataset
+from ..files.models.model_file import svm_of
 
 _SAMPLE_ROWS = 2000
 _NUS = [0.03, 0.06, 0.125, 0.25, 0.5]

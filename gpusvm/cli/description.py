@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from ..files.model import svm_of
-from ..files.schema import Schema
+from ..files.data.schema import Schema
+from ..files.models.model_file import svm_of
 from .results import counted
 
 _MOST_LISTED = 12

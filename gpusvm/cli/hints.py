@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from ..files.dataset import Dataset
+from ..files.data.dataset import Dataset
+from ..files.data.schema import Schema
 from ..files.errors import quoted
-from ..files.model import svm_of
-from ..files.schema import Schema
+from ..files.models.model_file import svm_of
 from .messages import say
 
 _SAMPLE_ROWS = 500

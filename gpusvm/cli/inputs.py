@@ -6,11 +6,11 @@ from typing import Any
 from tqdm import tqdm
 
 from ..backends import gpu_index, open_backend
-from ..files.data import read_chunks
-from ..files.dataset import Dataset, rows_per_chunk
-from ..files.model import read_model, svm_of
-from ..files.options import ReadOptions
-from ..files.schema import Schema
+from ..files.data.dataset import Dataset, rows_per_chunk
+from ..files.data.options import ReadOptions
+from ..files.data.reading import read_chunks
+from ..files.data.schema import Schema
+from ..files.models.model_file import read_model, svm_of
 from .messages import say, shows_progress
 from .results import counted
 

@@ -10,17 +10,17 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 import gpusvm
 
-from ..files.data import read_training
-from ..files.dataset import Dataset
+from ..files.data.dataset import Dataset
+from ..files.data.labels import as_kind
+from ..files.data.options import ReadOptions
+from ..files.data.reading import read_training
+from ..files.data.schema import Schema, label_kind
 from ..files.errors import listed, quoted
-from ..files.labels import as_kind
-from ..files.options import ReadOptions
-from ..files.schema import Schema, label_kind
 from ..matrices import dense_if_cheap
 from .description import KERNELS_USING
 from .inputs import report_reading
 from .messages import say
-from .model_options import ESTIMATORS
+from .options.model import ESTIMATORS
 
 #: The SVM's name in a pipeline, whose parameters are therefore "svm__C" and so on.
 SVM_STEP = "svm"

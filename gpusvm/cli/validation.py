@@ -17,8 +17,8 @@ from ..estimators.search.grid import GridSearchCV
 from ..estimators.search.journal import Journal
 from ..estimators.search.runner import run_trials
 from ..estimators.search.study import Findings, Study, Trial
-from ..files.dataset import Dataset
-from ..files.model import svm_of
+from ..files.data.dataset import Dataset
+from ..files.models.model_file import svm_of
 from .messages import say, shows_progress
 from .recipe import SVM_STEP, svm_keywords
 from .results import counted

@@ -9,14 +9,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import _num_samples, validate_data
+from sklearn.utils.validation import validate_data
 
 from .. import kernels
 from ..backends import backend_for_fit
 from ..backends.protocol import Matrix
 from ..matrices import checked_matrix
 from ..problems import Tasks
+from ..sklearn_compat import Interval, StrOptions, row_count
 from ..solver import Batch, Deadline, Ending, Expansion, Progress, Settings, TrainingData
 from ..solver.limits import host_budget, memory_budget, too_large, with_retries
 from .assembly import assemble
@@ -266,7 +266,7 @@ class BaseSVM(FittedAttributes, BaseEstimator):
             for values in expansion.chunks(matrix, device, self.memory_limit, signs_only):
                 converted = convert(values)
                 if not done:
-                    count = matrix.shape[0] if self._fitted.training_input is None else _num_samples(X)
+                    count = matrix.shape[0] if self._fitted.training_input is None else row_count(X)
                     result = np.empty((count, *converted.shape[1:]), converted.dtype)
                 result[done : done + len(converted)] = converted
                 done += len(converted)

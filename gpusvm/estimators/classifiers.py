@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state, compute_class_weight, compute_sample_weight
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from .. import problems
 from ..problems import Tasks
+from ..sklearn_compat import StrOptions
 from ..solver import Batch
 from .base import C_RANGE, NU_RANGE, BaseSVM
 from .calibration import calibration_folds

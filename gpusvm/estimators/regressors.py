@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils._param_validation import Interval
 
 from .. import problems
 from ..problems import Tasks
+from ..sklearn_compat import Interval
 from ..solver import Batch
 from .base import C_RANGE, NU_RANGE, BaseSVM
 from .plan import Plan

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import _num_samples
 
 from ..backends.cuda.device_matrix import DeviceMatrix, is_on_device
 from ..backends.protocol import Matrix
 from ..matrices import checked_matrix, dense_if_cheap, require_finite, row_moments, variance
+from ..sklearn_compat import row_count
 from ..solver.limits import host_budget, parse_memory, too_large
 
 
@@ -45,7 +45,7 @@ def callable_matrix(kernel: Any, X: Any, Z: Any) -> np.ndarray:
     """The matrix that a user's kernel function returns, checked."""
     K = kernel(X, Z)
     K = checked_matrix(K.toarray() if sparse.issparse(K) else K.A if isinstance(K, np.matrix) else K)
-    if K.shape != (wanted := (_num_samples(X), _num_samples(Z))):
+    if K.shape != (wanted := (row_count(X), row_count(Z))):
         raise ValueError(
             f"The kernel function returned shape {K.shape}; it must return one value a pair, {wanted}."
         )
@@ -54,7 +54,7 @@ def callable_matrix(kernel: Any, X: Any, Z: Any) -> np.ndarray:
 
 def callable_matrices(kernel: Any, X: Any, Z: Any, limit: int | str | None) -> Iterator[np.ndarray]:
     """`callable_matrix` for consecutive rows of X, leaving the function room for its own temporaries."""
-    count, row_bytes = _num_samples(X), 32 * _num_samples(Z)
+    count, row_bytes = row_count(X), 32 * row_count(Z)
     step = max(host_budget(limit, count * row_bytes) // row_bytes, 1)
     if count <= step:
         yield callable_matrix(kernel, X, Z)
@@ -96,7 +96,7 @@ class Source:
         self.copied = 0
         if estimator._has_kernel_function:
             cure = "build the kernel from gpusvm.kernels, which needs no matrix"
-            _require_room_for_matrix("A kernel function's matrix", _num_samples(X), limit, cure)
+            _require_room_for_matrix("A kernel function's matrix", row_count(X), limit, cure)
             self.matrix = _symmetric(callable_matrix(estimator.kernel, X, X), limit)
             self.X = X.copy() if hasattr(X, "copy") else copy.copy(X)  # the model keeps it
         elif estimator.kernel == "precomputed":

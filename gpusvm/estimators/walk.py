@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import _num_samples
 
 from ..kernels import Linear
+from ..sklearn_compat import row_count
 from ..solver import Expansion
 from ..solver.batch import ranges
 
@@ -20,7 +20,7 @@ _LEAST_ROWS = 64
 def walking_pays(expansion: Expansion, X: Any) -> bool:
     pairs, vectors = expansion.coefficients.shape
     many_pairs = vectors > 0 and pairs >= max(_PAIRS_PER_VECTOR * vectors, _LEAST_PAIRS)
-    return many_pairs and not isinstance(expansion.kernel, Linear) and _num_samples(X) >= _LEAST_ROWS
+    return many_pairs and not isinstance(expansion.kernel, Linear) and row_count(X) >= _LEAST_ROWS
 
 
 def kernel_values(expansion: Expansion) -> Expansion:

@@ -70,7 +70,9 @@ class Gradient:
             return
         self.kernel_values[jobs["problem"]] += targets * sources
         per_value = (
-            READ_WORK if evaluator.cache.stride else self._data.work * (2 if evaluator is self.exact else 1)
+            READ_WORK
+            if evaluator.cache.stride
+            else self._data.work * (self._backend.profile.float64_cost if evaluator is self.exact else 1)
         )
         work = targets @ sources * per_value
         for start, end in pieces(self._backend, work, self._deadline):

@@ -16,7 +16,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 import gpusvm
 from gpusvm import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels
 from gpusvm.cli import main
-from gpusvm.files.schema import Schema
+from gpusvm.files.data.schema import Schema
 from tests.libsvm.helpers import libsvm_predict, libsvm_train, nodes, problem
 
 (X, CLASSES), VALUES, TEST = problem(), problem(3)[1], problem(seed=1)[0]

@@ -9,7 +9,7 @@ import pytest
 
 from gpusvm.backends.cuda import discovery
 from gpusvm.cli import main
-from gpusvm.cli.model_options import KERNELS
+from gpusvm.cli.options.model import KERNELS
 from gpusvm.estimators.base import NAMED_KERNELS, BaseSVM
 
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn import svm
 
 import gpusvm
-from gpusvm.files import dataset, source
+from gpusvm.files.data import dataset, source
 
 NAMES = np.array(["setosa", "versicolor", "virginica"])
 

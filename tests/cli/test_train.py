@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 import gpusvm
-from gpusvm.cli import train
+from gpusvm.cli.commands import train
 
 
 def assert_like(reference, X, path="iris.gpusvm"):

@@ -1,6 +1,7 @@
 import pytest
 
-from gpusvm.files import dataset, errors, source
+from gpusvm.files import errors
+from gpusvm.files.data import dataset, source
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpusvm.files.data import read_chunks, read_training
-from gpusvm.files.dataset import Dataset
+from gpusvm.files.data.dataset import Dataset
+from gpusvm.files.data.options import ReadOptions
+from gpusvm.files.data.reading import read_chunks, read_training
 from gpusvm.files.errors import FileError
-from gpusvm.files.options import ReadOptions
 
 
 def dense(X):

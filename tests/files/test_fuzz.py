@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gpusvm.files.data import read_chunks, read_training
+from gpusvm.files.data.reading import read_chunks, read_training
 from gpusvm.files.errors import FileError
 
 ROUNDS = int(os.environ.get("GPUSVM_FUZZ_ROUNDS", "80"))

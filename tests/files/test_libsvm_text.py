@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 
-from gpusvm.files.schema import Schema
+from gpusvm.files.data.schema import Schema
 from tests.files.helpers import dense, later, refused, train
 
 CLEAN = b"+1 1:0.5 3:2\n-1\n-1 2:-1\n"

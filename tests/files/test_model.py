@@ -19,8 +19,8 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 import gpusvm
 from gpusvm import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels
-from gpusvm.files.model import read_model
-from gpusvm.files.schema import Column
+from gpusvm.files.data.schema import Column
+from gpusvm.files.models.model_file import read_model
 
 SAVED = Path(__file__).parent / "saved_models"
 METHODS = ("predict", "decision_function", "predict_proba", "score_samples")

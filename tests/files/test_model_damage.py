@@ -13,7 +13,7 @@ from scipy import sparse
 
 import gpusvm
 from gpusvm.files.errors import FileError
-from gpusvm.files.model import svm_of
+from gpusvm.files.models.model_file import svm_of
 
 SAVED = Path(__file__).parent / "saved_models" / "version_1"
 NAMES = sorted(path.stem for path in SAVED.glob("*.gpusvm"))

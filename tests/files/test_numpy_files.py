@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpusvm.files.data import read_chunks, read_training
-from gpusvm.files.schema import Schema
+from gpusvm.files.data.reading import read_chunks, read_training
+from gpusvm.files.data.schema import Schema
 from tests.files.helpers import dense, later, refused, train
 
 X = np.arange(30.0).reshape(10, 3) % 7
@@ -132,7 +132,7 @@ def test_wrong_width_at_prediction(npz):
 
 
 def test_an_archive_beyond_memory_is_refused_whole_and_read_in_chunks(npz, little_memory, monkeypatch):
-    monkeypatch.setattr("gpusvm.files.dataset.CHUNK_CELLS", 100_000)
+    monkeypatch.setattr("gpusvm.files.data.dataset.CHUNK_CELLS", 100_000)
     path = npz(X=np.zeros((20_000, 100)), y=np.zeros(20_000))
     with refused(path, "memory"):
         train(path)
@@ -153,7 +153,7 @@ def test_npy_is_a_table_without_a_header(tmp_path, small_chunks, order):
 
 def test_a_dense_archive_loads_no_slow_library(npz):
     script = (
-        "import sys; from gpusvm.files.data import read_training; read_training(sys.argv[1]); "
+        "import sys; from gpusvm.files.data.reading import read_training; read_training(sys.argv[1]); "
         "assert not {'pandas', 'pyarrow', 'sklearn.datasets'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, npz(X=X, y=Y)], check=True)

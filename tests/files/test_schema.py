@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from gpusvm.files.data.schema import Column, Schema
 from gpusvm.files.errors import FileError
-from gpusvm.files.schema import Column, Schema
 
 SCHEMA = Schema(
     n_features=3,

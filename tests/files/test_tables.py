@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from sklearn.impute import SimpleImputer
 
-from gpusvm.files.data import read_chunks
-from gpusvm.files.schema import Schema
+from gpusvm.files.data.reading import read_chunks
+from gpusvm.files.data.schema import Schema
 from tests.files.helpers import later, refused, train
 
 SHOP = "kind,ref,size,colour,w,site\na,r1,1.5,red,1,x\nb,r2,2.5,blue,2,x\na,r3,5,red,0.5,z\n"

@@ -10,8 +10,8 @@ from libsvm import svmutil
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpusvm import cli
-from gpusvm.cli import libsvm_predict as predict_command
-from gpusvm.cli import libsvm_train as train_command
+from gpusvm.cli.libsvm import predict as predict_command
+from gpusvm.cli.libsvm import train as train_command
 from tests.libsvm.helpers import kernel_nodes, libsvm_predict, libsvm_train, nodes, problem, write_data
 
 same_folds = pytest.mark.skipif(

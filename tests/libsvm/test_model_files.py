@@ -9,8 +9,8 @@ from scipy import sparse
 import gpusvm
 from gpusvm import kernels
 from gpusvm.files.errors import FileError
-from gpusvm.files.libsvm_model import write_libsvm_model
-from gpusvm.files.libsvm_model_export import export_model
+from gpusvm.files.exchange.libsvm_export import export_model
+from gpusvm.files.exchange.libsvm_model import write_libsvm_model
 from tests.libsvm.helpers import kernel_nodes, libsvm_predict, libsvm_train, nodes, problem
 
 KERNEL_FLAGS = ["-t 0", "-t 1 -d 2 -g 0.4 -r 1", "-t 2 -g 0.7", "-t 3 -g 0.1 -r -0.3"]

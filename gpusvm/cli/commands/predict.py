@@ -1,0 +1,94 @@
+"""gpusvm predict"""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..options.data import TRAINING_ONLY, data_options
+from ..options.model import device_option, memory_option
+from ..results import counted, json_option, print_json
+
+if TYPE_CHECKING:
+    from gpusvm.files.data.options import ReadOptions
+
+    from ..outputs import Extra
+
+_ENOUGH_FOR_A_HINT = 100  # fewer rows may well all be of one class
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL")
+@click.argument("path", metavar="DATA")
+@click.option(
+    "-o", "--output", metavar="FILE", default="-", help=".csv, .tsv, .npy or text. [default: stdout]"
+)
+@click.option("--scores", is_flag=True, help="Add the decision values.")
+@click.option(
+    "--probabilities", is_flag=True, help="Add each class's probability; needs train --probability."
+)
+@memory_option
+@device_option
+@data_options(without=(*TRAINING_ONLY, "weight_column", "labels"))
+@json_option
+def predict(
+    model_path: str,
+    path: str,
+    output: str,
+    scores: bool,
+    probabilities: bool,
+    memory_limit: int | None,
+    device: str | None,
+    reading: "ReadOptions",
+    as_json: bool,
+) -> None:
+    """Predict each row of a data file of any size.
+
+    \b
+    Examples:
+      gpusvm predict data.gpusvm new.npz -o predictions.npy
+      gpusvm predict data.gpusvm new.csv --id-column id --probabilities -o predictions.csv
+    """
+    from sklearn.base import is_classifier
+
+    from gpusvm.files.atomic import STDOUT, check_output
+    from gpusvm.files.predictions import prediction_writer
+
+    from ..hints import hint_if_constant
+    from ..inputs import load_model, stream
+    from ..outputs import column_names, predict_with
+
+    if scores and probabilities:
+        raise click.UsageError("Give --scores or --probabilities, not both.")
+    if as_json and output == STDOUT:
+        raise click.UsageError("--json prints a summary, so the predictions need a file: give -o FILE.")
+    check_output(output, [model_path, path])
+    model, schema = load_model(model_path, device, memory_limit)
+    extra: Extra = "score" if scores else "probability" if probabilities else None
+    prediction_names, extra_names = column_names(model, extra)
+    counts_classes = is_classifier(model) and len(prediction_names) == 1
+
+    rows, predicted = 0, Counter[Any]()
+    with prediction_writer(
+        output,
+        classes=getattr(model, "classes_", None),
+        prediction_names=prediction_names,
+        score_names=extra_names,
+        id_name=reading.id_column or schema.id_column or "id",
+    ) as write:
+        for chunk in stream(
+            path, schema, reading, labelled=False, outputs=len(prediction_names + extra_names)
+        ):
+            predictions, values = predict_with(model, chunk.X, extra)
+            write(predictions, values, chunk.ids)
+            rows += chunk.n_rows
+            if counts_classes:
+                predicted.update(predictions.tolist())
+
+    if rows >= _ENOUGH_FOR_A_HINT:
+        hint_if_constant(set(predicted), "every row")
+    if as_json:
+        by_class = dict(sorted(predicted.items())) if counts_classes else None
+        print_json({"output": output, "rows": rows, "predicted": by_class})
+    elif output != STDOUT:
+        click.echo(f"Wrote {counted(rows, 'prediction')} to {output}", err=True)

@@ -1,0 +1,131 @@
+"""gpusvm tune"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..messages import say
+from ..options.data import data_options
+from ..options.model import model_options
+from ..options.search import FOLDS, GRID_OPTIONS, grid_options, metric_option
+from ..results import json_option, print_table
+from .train import fit_and_save, model_output, output_option, prepare, report
+
+if TYPE_CHECKING:
+    from gpusvm.files.data.options import ReadOptions
+
+    from ..recipe import Recipe
+
+_CONNECT_SECONDS = 10
+
+
+@click.command()
+@click.argument("path", metavar="DATA")
+@output_option
+@grid_options
+@click.option("--folds", type=FOLDS, default=5, metavar="K", help="[default: 5]")
+@metric_option
+@click.option(
+    "--top", type=click.IntRange(1), default=10, metavar="N", help="Rows of the table. [default: 10]"
+)
+@click.option(
+    "--jobs", type=click.IntRange(-1), metavar="N", help="Local GPUs to use; -1 is all. [default: 1]"
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Search on this Dask cluster, such as tcp://host:8786.")
+@model_options(without=GRID_OPTIONS)
+@data_options()
+@json_option
+def tune(
+    path: str, output: str | None, grid: dict[str, list[Any]], folds: int, metric: str | None, top: int,
+    jobs: int | None, scheduler: str | None, recipe: "Recipe", reading: "ReadOptions", as_json: bool,
+) -> None:  # fmt: skip
+    """Cross-validate a grid of settings, then train and save the best.
+
+    C, gamma, nu and epsilon get a logarithmic grid that suits the data, unless you give their values.
+    Finished fits are kept in MODEL.progress, so the same command resumes an interrupted search.
+
+    \b
+    Examples:
+      gpusvm tune data.csv --scale standard
+      gpusvm tune data.csv -C 1,10,100 --gamma 0.001:1:4 --folds 10 --metric roc_auc
+    """
+    from gpusvm.files.atomic import check_output
+
+    from ..default_grid import default_grid
+    from ..inputs import data_paths
+    from ..recipe import svm_keywords
+    from ..validation import cross_validated, score_line
+
+    _check_grid(recipe, grid)
+    output = model_output(output, path, reading)
+    journal = Path(f"{output}.progress")
+    check_output(journal, data_paths(path, reading))
+    with _on_cluster(scheduler):
+        model, data, schema = prepare(recipe, path, reading)
+        grid = default_grid(model, data) | grid
+        scores = cross_validated(model, data, grid, folds, metric, recipe.seed, jobs, journal)
+
+    best = scores["results"][0]["params"]
+    model.set_params(**svm_keywords(model, **best))
+    figures = fit_and_save(model, data, schema, output)
+    journal.unlink(missing_ok=True)
+    for name, side in scores["best_on_edge"].items():
+        say("Hint", f"the best {name}, {best[name]:g}, is the {side} in the grid; try values beyond it")
+    if not as_json:
+        _print_ranking(scores, top)
+    report(figures | scores | {"best_params": best}, score_line(scores), as_json)
+
+
+def _check_grid(recipe: "Recipe", grid: dict[str, list[Any]]) -> None:
+    """Refuse an option that the estimator lacks, or a value outside its range, before any file is read."""
+    from gpusvm.sklearn_compat import InvalidParameterError, validate_parameter_constraints
+
+    estimator = replace(recipe, parameters=recipe.parameters | grid).estimator_class
+    try:
+        for name, values in grid.items():
+            for value in values:
+                validate_parameter_constraints(
+                    estimator._parameter_constraints, {name: value}, recipe.estimator
+                )
+    except InvalidParameterError as error:
+        raise click.UsageError(str(error)) from None
+
+
+@contextmanager
+def _on_cluster(scheduler: str | None) -> Iterator[None]:
+    if scheduler is None:
+        yield
+        return
+    from joblib import parallel_config
+
+    try:
+        from distributed import Client
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError("--scheduler needs Dask: pip install 'gpusvm[dask]'") from None
+    with Client(scheduler, timeout=_CONNECT_SECONDS) as client, parallel_config("dask", client=client):
+        yield
+
+
+def _print_ranking(scores: dict[str, Any], top: int) -> None:
+    results = scores["results"]
+    rows = [
+        [
+            result["rank"],
+            *(value if isinstance(value, str) else f"{value:g}" for value in result["params"].values()),
+            *(f"{result[name]:.5g}" for name in ("mean_train_score", "mean_test_score")),
+            f"{result['std_test_score']:.2g}",
+            "failed"
+            if math.isnan(result["mean_test_score"])
+            else ""
+            if result["converged"]
+            else "not converged",
+        ]
+        for result in results[:top]
+    ]
+    print_table([["rank", *results[0]["params"], "training", "validation", "std", ""], *rows], ">")
+    click.echo(f"and {len(results) - top:,} more\n" if len(results) > top else "")

@@ -1,0 +1,106 @@
+"""The lines that LIBSVM's programs print. Scripts parse them, so the wording is LIBSVM's."""
+
+from typing import Any
+
+import numpy as np
+
+from gpusvm.files.exchange.libsvm_import import pairs_in, unpacked
+from gpusvm.files.exchange.libsvm_model import LibsvmModel
+
+
+class Score:
+    """Running totals of predictions against the truth."""
+
+    def __init__(self) -> None:
+        self.rows, self.correct, self.squared_error = 0, 0, 0.0
+        self._origin = np.zeros(2)  # the first row: sums about it keep their digits
+        self._sums, self._products = np.zeros(2), np.zeros((2, 2))
+
+    def add(self, truth: np.ndarray, predicted: np.ndarray) -> None:
+        both = np.column_stack([truth, predicted]).astype(np.float64)
+        self._origin = self._origin if self.rows else both[0]
+        self.rows += len(both)
+        self.correct += int(np.sum(truth == predicted))
+        self.squared_error += np.square(both[:, 0] - both[:, 1]).sum()
+        both = both - self._origin
+        self._sums += both.sum(axis=0)
+        self._products += both.T @ both
+
+    def _regression_lines(self, before: str, after: str) -> str:
+        scatter = self._products - np.outer(self._sums, self._sums) / self.rows
+        with np.errstate(invalid="ignore", divide="ignore"):
+            correlation = scatter[0, 1] ** 2 / (scatter[0, 0] * scatter[1, 1])
+        return (
+            f"{before}Mean squared error = {self.squared_error / self.rows:g}{after}\n"
+            f"{before}Squared correlation coefficient = {correlation:g}{after}"
+        )
+
+    def cross_validation_lines(self, regression: bool) -> str:
+        if regression:
+            return self._regression_lines("Cross Validation ", "")
+        return f"Cross Validation Accuracy = {100 * self.correct / self.rows:g}%"
+
+    def test_lines(self, regression: bool) -> str:
+        if regression:
+            return self._regression_lines("", " (regression)")
+        return f"Accuracy = {self.correct / self.rows * 100:g}% ({self.correct}/{self.rows}) (classification)"
+
+
+def noise_lines(scale: float, gap: str = "") -> str:
+    """svm-train has a space as the `gap`, and svm-predict has none."""
+    return (
+        "Prob. model for test data: target value = predicted value + z,\n"
+        f"z: Laplace distribution e^(-|z|/sigma)/(2sigma),sigma={gap}{scale:g}"
+    )
+
+
+def fit_lines(svm: Any, model: LibsvmModel, X: Any, y: np.ndarray) -> list[str]:
+    """A block for each problem, in the file's order."""
+    if model.label is not None and model.nr_sv is not None:
+        return [
+            *_pair_lines(svm, model, model.label, model.nr_sv, y),
+            f"Total nSV = {len(model.coefficients)}",
+        ]
+    sizes, derived = np.abs(model.coefficients), []
+    if model.svm_type == "epsilon_svr":
+        derived = [f"nu = {sizes.sum() / (svm.C * len(y)):f}"]
+    if model.svm_type == "nu_svr" and len(free := svm.free_support_):  # these lie on the tube's edge
+        derived = [f"epsilon = {np.median(np.abs(y[free] - svm.predict(X[free]))):f}"]
+    counts = len(sizes), len(svm.bounded_support_)
+    return _block(svm.n_iter_, derived, -svm.dual_objective_[0], model.rho[0], counts)
+
+
+def _pair_lines(
+    svm: Any, model: LibsvmModel, labels: np.ndarray, counts: np.ndarray, y: np.ndarray
+) -> list[str]:
+    places = np.searchsorted(svm.classes_, labels)
+    outputs, _ = pairs_in(places, len(svm.classes_))
+    class_rows, class_weights = np.unique(y, return_counts=True)[1][places], svm.class_weight_[places]
+    by_pair, vector_weights = abs(unpacked(model.coefficients, counts)), class_weights.repeat(counts)
+    steps, objectives, lines = svm.n_iter_, -svm.dual_objective_, []
+    if model.svm_type == "nu_svc":
+        objectives = 2 / svm.margin_**2  # LIBSVM's objective has no linear term here
+    for pair, (first, second) in enumerate(zip(*np.triu_indices(len(labels), 1), strict=True)):
+        entries = slice(*by_pair.indptr[pair : pair + 2])
+        sizes = by_pair.data[entries] / vector_weights[by_pair.indices[entries]]
+        mean = by_pair.data[entries].sum() / (class_rows[first] + class_rows[second])
+        if model.svm_type == "nu_svc":
+            bound = mean / svm.nu
+            derived = [f"C = {bound:f}"]
+        else:
+            bound, alike = svm.C, class_weights[first] == class_weights[second]
+            derived = [f"nu = {mean / (bound * class_weights[first]):f}"] if alike else []
+        vectors = len(sizes), int(np.sum(sizes >= bound * (1 - 1e-9)))
+        lines += _block(steps[outputs[pair]], derived, objectives[outputs[pair]], model.rho[pair], vectors)
+    return lines
+
+
+def _block(
+    steps: int, derived: list[str], objective: float, rho: float, vectors: tuple[int, int]
+) -> list[str]:
+    return [
+        f"optimization finished, #iter = {steps}",
+        *derived,
+        f"obj = {objective:f}, rho = {rho:f}",
+        f"nSV = {vectors[0]}, nBSV = {vectors[1]}",
+    ]

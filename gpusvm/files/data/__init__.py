@@ -1,0 +1,1 @@
+"""Data files: every format, as rows for training or for a trained model."""

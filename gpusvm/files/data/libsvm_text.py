@@ -1,0 +1,123 @@
+"""LIBSVM text data, parsed a block at a time by scikit-learn."""
+
+import io
+import re
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from sklearn.datasets import load_svmlight_file
+
+from gpusvm.files.data.dataset import Dataset, Matrix
+from gpusvm.files.data.labels import whole_as_integers
+from gpusvm.files.data.schema import MAX_FEATURES, Schema
+from gpusvm.files.data.source import Source
+from gpusvm.files.errors import FileError, quoted
+
+_UNLABELLED_LINE = re.compile(r"^(?=[ \t]*\w+:)", re.MULTILINE)
+_UNUSABLE = (ValueError, OverflowError)
+
+
+def read_whole(source: Source) -> tuple[Dataset, Schema]:
+    blocks = list(_blocks(source, labelled=not source.options.unlabelled, all_held=True))
+    if not any(X.nnz for X, _ in blocks):
+        raise FileError("has no index:value pairs; give a file with features, or check --format")
+    base = source.options.index_base
+    if base is None:
+        base = 0 if any(_uses_index_zero(X) for X, _ in blocks) else 1
+    width = max(X.shape[1] for X, _ in blocks) - base
+    X = sparse.vstack([_aligned(source, X, base, width) for X, _ in blocks], format="csr")
+    y = whole_as_integers(np.concatenate([y for _, y in blocks]))
+    return Dataset(X, y), Schema(width, index_base=base)
+
+
+def read_chunks(source: Source, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
+    known_base = schema.index_base if source.options.index_base is None else source.options.index_base
+    base: int | None = known_base
+    for X, y in _blocks(source, labelled=labelled, all_held=False):
+        if base is None:
+            base = 0 if _uses_index_zero(X) else 1
+            if base == 1 and X.shape[1] <= schema.n_features:
+                source.note(
+                    "Index 1 was taken as the model's first feature; if it is index 0, use --index-base 0."
+                )
+        elif known_base is None and base == 1 and _uses_index_zero(X):
+            raise FileError("uses index 0, though its first rows do not; give --index-base 0")
+        if schema.any_width:
+            X = _all_kept(X, base, schema.n_features)
+        else:
+            X = _aligned(source, X, base, schema.n_features)
+        yield Dataset(X, whole_as_integers(y) if labelled else None, progress=source.progress)
+
+
+def _uses_index_zero(X: Matrix) -> bool:
+    return bool(X.nnz) and X.indices.min() == 0
+
+
+def _aligned(source: Source, X: Matrix, base: int, width: int) -> Matrix:
+    """Turn the file's indices into the model's columns."""
+    if X.shape[1] > base + width or (base == 1 and _uses_index_zero(X)):
+        source.note(f"Indices outside the model's {base} to {base + width - 1} were left out.")
+        X.resize(X.shape[0], base + width)
+        X = X[:, base:]
+        base = 0
+    indices = (X.indices - base).astype(np.int32)
+    return sparse.csr_array((X.data, indices, X.indptr.astype(np.int32)), shape=(X.shape[0], width))
+
+
+def _all_kept(X: Matrix, base: int, width: int) -> Matrix:
+    """The model's columns, then any later indices, then an index 0 that the model does not have."""
+    X = sparse.csr_array(X)
+    X.resize(X.shape[0], max(X.shape[1], base + width))
+    if base == 0:
+        return X
+    return sparse.hstack([X[:, 1:], X[:, :1]], format="csr") if _uses_index_zero(X) else X[:, 1:]
+
+
+def _blocks(source: Source, *, labelled: bool, all_held: bool) -> Iterator[tuple[Matrix, np.ndarray]]:
+    first_line = 1
+    for text in source.text_blocks(all_held=all_held):
+        X, y = parse_lines(text, first_line, labelled)
+        first_line += text.count("\n")
+        if len(y):
+            yield X, y
+
+
+def parse_lines(text: str, first_line: int, labelled: bool = True) -> tuple[Matrix, np.ndarray]:
+    """`_parse`, with a FileError that names the first bad line."""
+    try:
+        return _parse(text, labelled)
+    except _UNUSABLE:
+        raise _line_error(text.split("\n"), first_line, labelled) from None
+
+
+def _parse(text: str, labelled: bool) -> tuple[Matrix, np.ndarray]:
+    """The rows, with each value in the column of its index as written."""
+    if not labelled:
+        text = _UNLABELLED_LINE.sub("0 ", text)
+    X, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
+    if X.shape[1] > MAX_FEATURES:
+        raise OverflowError
+    return X, y
+
+
+def _line_error(lines: list[str], first_line: int, labelled: bool) -> FileError:
+    """Find the first bad line by halving, since scikit-learn does not say which it was."""
+    cause = "unreadable"
+    while True:
+        half = max(len(lines) // 2, 1)
+        try:
+            _parse("\n".join(lines[:half]), labelled)
+        except OverflowError:
+            cause, lines = f"an index is {MAX_FEATURES:,} or more", lines[:half]
+        except ValueError as error:
+            cause, lines = str(error)[:100].rstrip("."), lines[:half]
+        else:
+            if len(lines) > 1:
+                lines, first_line = lines[half:], first_line + half
+                continue
+        if len(lines) == 1:
+            return FileError(
+                f"line {first_line}, {quoted(lines[0])}: {cause}; write each line as a numeric label "
+                "and index:value pairs with rising indices"
+            )

@@ -1,0 +1,122 @@
+"""An open data file: decompressed, recognised, and read once from start to end, so that pipes work too."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from gpusvm.files.data.options import Format, ReadOptions
+from gpusvm.files.errors import FileError, FilePath, require_memory
+
+BLOCK_CHARACTERS = 1 << 22
+MAX_LINE_CHARACTERS = 1 << 26
+
+_COMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d": bz2, rb"\xfd7zXZ": lzma}
+_BINARY_FORMATS: dict[bytes, Format] = {
+    rb"PK(\x03\x04|\x05\x06)": "npz",
+    rb"\x93NUMPY": "npy",
+    rb"PAR1\x15": "parquet",
+}
+_LIBSVM_LINE = re.compile(r"^[ \t]*([^\s,;#]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[^\s,;:]+(\s|$)", re.MULTILINE)
+
+
+class Source:
+    def __init__(self, path: FilePath, file: io.BufferedReader, stream: Any, options: ReadOptions) -> None:
+        self.path = Path(path)
+        self.stream = stream
+        self.options = options
+        self.compressed = stream is not file
+        self._file = file
+        self._size = os.fstat(file.fileno()).st_size if file.seekable() else 0
+        self._topics: set[str] = set()
+        self._notes: list[str] = []
+
+    @cached_property
+    def format(self) -> Format:
+        start = self.stream.peek(8)
+        if not start:
+            raise FileError("is empty; give a file with at least one row of data")
+        if self.options.format:
+            return self.options.format
+        for magic, name in _BINARY_FORMATS.items():
+            if re.match(magic, start):
+                return name
+        if re.match(rb"\x80[\x02-\x05]", start):
+            raise FileError("is a pickle, which could run code; save the data as .npz, CSV or Parquet")
+        suffixes = [suffix.lower() for suffix in self.path.suffixes]
+        if suffixes and suffixes[-1] in (".npz", ".npy", ".parquet"):
+            raise FileError(
+                f"is not a {suffixes[-1]} file; export it again, or name its format with --format"
+            )
+        is_table = ".csv" in suffixes or ".tsv" in suffixes
+        return "libsvm" if not is_table and _LIBSVM_LINE.search(self.first_block[:100_000]) else "csv"
+
+    @property
+    def progress(self) -> float | None:
+        return min(self._file.tell() / self._size, 1.0) if self._size else None
+
+    def note(self, text: str, topic: str | None = None) -> None:
+        """Keep a remark for the user, unless one on the same topic has been made."""
+        if (topic or text) not in self._topics:
+            self._topics.add(topic or text)
+            self._notes.append(text)
+
+    def take_notes(self) -> tuple[str, ...]:
+        notes, self._notes = tuple(self._notes), []
+        return notes
+
+    @cached_property
+    def first_block(self) -> str:
+        return self._read_block()
+
+    def text_blocks(self, *, all_held: bool) -> Iterator[str]:
+        """The text in blocks of whole lines. `all_held` says that the caller keeps them all in memory."""
+        block, characters = self.first_block, 0
+        while block:
+            characters += len(block)
+            if all_held:
+                # Projected from the share read, so that a file that expands too far is refused early.
+                require_memory(2 * characters / (self.progress or 1), "reading the whole text")
+            yield block
+            block = self._read_block()
+
+    @cached_property
+    def _text(self) -> io.TextIOWrapper:
+        try:
+            return io.TextIOWrapper(self.stream, encoding=self.options.encoding)
+        except LookupError:
+            raise FileError(
+                f"unknown --encoding {self.options.encoding}; try utf-8, cp1252 or utf-16"
+            ) from None
+
+    def _read_block(self) -> str:
+        try:
+            block = self._text.read(BLOCK_CHARACTERS)
+            rest = self._text.readline(MAX_LINE_CHARACTERS)
+        except UnicodeError:
+            raise FileError(
+                f"is not {self.options.encoding} text; give its --encoding, such as cp1252 or utf-16"
+            ) from None
+        if len(rest) == MAX_LINE_CHARACTERS:
+            raise FileError(
+                f"has a line of over {MAX_LINE_CHARACTERS:,} characters; put each row on its own line"
+            )
+        return block + rest
+
+
+@contextmanager
+def open_source(path: FilePath, options: ReadOptions) -> Iterator[Source]:
+    with ExitStack() as stack:
+        stream = file = stack.enter_context(Path(path).open("rb"))
+        for magic, compressor in _COMPRESSORS.items():
+            if re.match(magic, file.peek(8)):
+                stream = stack.enter_context(compressor.open(file))
+                break
+        yield Source(path, file, stream, options)

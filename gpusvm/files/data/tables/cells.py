@@ -1,0 +1,123 @@
+"""One column of a table as numbers, text or labels."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpusvm.files.data.schema import LabelKind
+from gpusvm.files.errors import FileError, quoted, require_memory
+
+# These mean "missing" only among numbers. In a text column, "NA" is Namibia.
+MISSING_MARKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?")
+
+
+def number_pattern(decimal: str) -> str:
+    """A number as people write it, thousands marks included. Valid in Python's and in Arrow's dialect."""
+    point, thousands = re.escape(decimal), "[," if decimal == "." else "[."
+    whole = rf"([0-9]+|[1-9][0-9]{{0,2}}({thousands} '\xa0{chr(0x202F)}][0-9]{{3}})+)"
+    return rf"(?i)^[-+−]?(({whole}({point}[0-9]*)?|{point}[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
+
+
+@dataclass(frozen=True)
+class Cells:
+    name: str
+    values: pa.ChunkedArray
+    decimal: str = "."
+    first_row: int = 1
+
+    @property
+    def is_typed_number(self) -> bool:
+        kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
+        return any(is_kind(self.values.type) for is_kind in kinds)
+
+    def error(self, row: int, problem: str) -> FileError:
+        value = quoted(self.values[int(row)].as_py())
+        return FileError(f"row {self.first_row + row}, column {quoted(self.name)}: {value} {problem}")
+
+    def text(self) -> pa.ChunkedArray:
+        """The cells without the spaces around them; a missing one is empty."""
+        try:
+            return pc.utf8_trim_whitespace(self.values.cast(pa.string())).fill_null("")
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            raise FileError(
+                f"column {quoted(self.name)} holds {quoted(self.values.type)}, not text; use --ignore"
+            ) from None
+
+    def parse(self) -> tuple[pa.ChunkedArray, np.ndarray]:
+        """The cells as float64 with nulls for the missing, and the rows of those that are not numbers."""
+        if self.is_typed_number:
+            return self.values.cast(pa.float64(), safe=False), np.empty(0, dtype=int)
+        if self.decimal == "." and pa.types.is_string(self.values.type):
+            with suppress(pa.ArrowInvalid):  # a tidy column needs none of the work below
+                self.values[:100].cast(pa.float64())  # failing is slow, so fail on a few cells
+                return self.values.cast(pa.float64()), np.empty(0, dtype=int)
+        text = self.text()
+        is_number = pc.match_substring_regex(text, number_pattern(self.decimal))
+        is_missing = pc.is_in(pc.ascii_lower(text), pa.array(MISSING_MARKS))
+        numbers = self._plain_digits(pc.if_else(is_number, text, None)).cast(pa.float64())
+        return numbers, np.flatnonzero(~pc.or_(is_number, is_missing).to_numpy())
+
+    def numbers(self, cure: str = "correct it, or check --decimal") -> pa.ChunkedArray:
+        numbers, words = self.parse()
+        if len(words) == 0:
+            return numbers
+        if (flags := self.flags()) is not None:
+            return flags
+        raise self.error(words[0], f"is not a number; {cure}")
+
+    def flags(self) -> pa.ChunkedArray | None:
+        """A column of true and false, in any program's spelling, as 1 and 0. None for any other column."""
+        text = pc.ascii_lower(self.text())
+        values = pc.index_in(text, pa.array(["false", "true"]))
+        is_known = pc.or_(values.is_valid(), pc.is_in(text, pa.array(MISSING_MARKS)))
+        return values.cast(pa.float64()) if pc.all(is_known).as_py() else None
+
+    def labels(self, kind: LabelKind | None) -> np.ndarray:
+        """Labels of the model's kind, or else of one that keeps them as written. Missing ones are masked."""
+        if pa.types.is_boolean(self.values.type):
+            return _masked(self.values, False)
+        if self.is_typed_number:
+            return _masked(self.values if pa.types.is_integer(self.values.type) else self.numbers(), 0)
+        if kind in ("text", "boolean") or (kind is None and not self._may_be_numeric_labels()):
+            return self.names()
+        numbers, words = (self.numbers("correct it, or check --target"), ()) if kind else self.parse()
+        if kind is None and (len(words) or numbers.null_count == len(numbers)):
+            return self.names()
+        digits = pc.if_else(pc.is_null(numbers, nan_is_null=True), None, self.text())
+        if kind is None and _any_match(pc.unique(digits), r"^[-+]?(0[0-9]|[0-9]{19,}$)"):
+            return self.names()  # "007" and codes too long for an integer would not come back as written
+        with suppress(pa.ArrowInvalid):
+            digits = pc.ascii_ltrim(digits, "+")
+            digits[:100].cast(pa.int64())
+            return _masked(digits.cast(pa.int64()), 0)
+        return _masked(numbers, 0)
+
+    def names(self) -> np.ndarray:
+        """The cells as NumPy strings, with the empty ones masked."""
+        encoded = self.text().combine_chunks().dictionary_encode()
+        longest = pc.max(pc.utf8_length(encoded.dictionary)).as_py() or 0
+        require_memory(4 * longest * len(encoded), f"the text of column {quoted(self.name)}")
+        distinct, places = np.array(encoded.dictionary.to_pylist(), dtype=str), encoded.indices.to_numpy()
+        return np.ma.array(distinct[places], mask=(distinct == "")[places])
+
+    def _may_be_numeric_labels(self) -> bool:
+        """A look at the first cells, which spares a column of words the slow way of parsing."""
+        start = Cells(self.name, self.values[:1000], self.decimal)
+        return len(start.parse()[1]) == 0
+
+    def _plain_digits(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
+        thousands = "," if self.decimal == "." else "."
+        text = pc.replace_substring_regex(text, f"[{thousands} '\xa0\u202f]", "")
+        return pc.replace_substring(pc.replace_substring(text, "−", "-"), ",", ".")
+
+
+def _any_match(text: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
+
+
+def _masked(values: pa.ChunkedArray, placeholder: object) -> np.ndarray:
+    return np.ma.array(values.fill_null(placeholder).to_numpy(), mask=values.is_null().to_numpy(), copy=True)

@@ -1,0 +1,52 @@
+"""The rows of a Parquet file."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gpusvm.files.data.columns import Header
+from gpusvm.files.data.dataset import rows_per_chunk
+from gpusvm.files.data.schema import Schema
+from gpusvm.files.data.source import Source
+from gpusvm.files.errors import require_memory
+
+
+class ParquetTable:
+    decimal = "."
+
+    def __init__(self, source: Source, schema: Schema | None) -> None:
+        # Buffered reads keep a file with one huge row group from being loaded whole.
+        buffer_size = 0 if schema is None else 1 << 20
+        where = source.stream if source.compressed else str(source.path.absolute())
+        self._file = pq.ParquetFile(
+            where, buffer_size=buffer_size, pre_buffer=False, page_checksum_verification=True
+        )
+        # pandas stores its index last, where it would pass for the target. It is a column only if named.
+        options, stored = source.options, self._file.schema_arrow
+        named = {options.target, options.id_column, options.weight_column, options.group_column}
+        named |= {*options.ignore, *options.numeric, *options.categorical}
+        if schema:
+            named |= {*schema.file_columns, *schema.feature_names}
+        index = (stored.pandas_metadata or {}).get("index_columns", [])
+        self.header = Header(
+            [name for name in stored.names if name in named or name not in index], given=True
+        )
+
+    def whole(self) -> pa.Table:
+        metadata = self._file.metadata
+        expanded = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
+        require_memory(
+            max(expanded, 16 * metadata.num_rows * metadata.num_columns), "reading the whole table"
+        )
+        return self._checked(self._file.read())
+
+    def parts(self) -> Iterator[tuple[pa.Table, float | None]]:
+        rows_read = 0
+        for batch in self._file.iter_batches(rows_per_chunk(len(self.header.names))):
+            rows_read += batch.num_rows
+            yield self._checked(pa.table(batch)), rows_read / max(self._file.metadata.num_rows, rows_read, 1)
+
+    def _checked(self, rows: pa.Table) -> pa.Table:
+        rows.validate(full=True)  # Arrow's compute functions trust dictionary indices and UTF-8
+        return rows.select(self.header.names)

@@ -1,0 +1,1 @@
+"""The model file. docs/file-formats.md describes the format."""

@@ -1,0 +1,184 @@
+"""A fitted SVM as a part of a model file. Compiled code trusts a model, so restoring checks all of it."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+
+from gpusvm.estimators.classifiers import SVC, NuSVC
+from gpusvm.estimators.model import ROUND, SUMMARY, Model
+from gpusvm.estimators.one_class import OneClassSVM
+from gpusvm.estimators.regressors import SVR, NuSVR
+from gpusvm.estimators.schemes import Decoder
+from gpusvm.estimators.targets import MOST_CLASSES
+from gpusvm.files.models.archive import Part, matrix_arrays, require
+from gpusvm.files.models.parameters import (
+    restored_kernel,
+    restored_parameters,
+    stored_kernel,
+    stored_parameters,
+)
+from gpusvm.solver import Ending, Expansion
+
+ESTIMATORS = {"SVC": SVC, "NuSVC": NuSVC, "SVR": SVR, "NuSVR": NuSVR, "OneClassSVM": OneClassSVM}
+
+# These names are the file's. They stay as they are when the solver's change.
+_ENDINGS = {
+    "converged": Ending.CONVERGED,
+    "precision floor": Ending.PRECISION_FLOOR,
+    "step limit": Ending.STEP_LIMIT,
+    "time limit": Ending.TIME_LIMIT,
+}
+_SUMMARIES = {
+    "steps": "i8",
+    "rounds": "i8",
+    "kernel_values": "f8",
+    "violation": "f8",
+    "gap": "f8",
+    "dual": "f8",
+    "squared_norm": "f8",
+}
+_HISTORY = ("objective", "violation")
+_SCHEMES = ("ovo", "dag", "ovr", "ecoc", "multilabel")
+
+
+def stored_svm(estimator: Any) -> Part:
+    if getattr(estimator, "ending_", None) == Ending.IMPORTED.label:
+        raise ValueError("A model from a LIBSVM file has no fit to record. Keep that file, or use pickle.")
+    if type(estimator) not in ESTIMATORS.values():
+        raise ValueError(
+            f"A model file holds gpusvm's {', '.join(ESTIMATORS)}, or a Pipeline that ends in one, and not "
+            f"{type(estimator).__module__}.{type(estimator).__name__}. Of a search, save best_estimator_."
+        )
+    model: Model = estimator._fitted
+    expansion = model.expansion
+    endings, ending_places = np.unique(model.summaries["ending"], return_inverse=True)
+    ending_names = {ending: name for name, ending in _ENDINGS.items()}
+    fields = {
+        "type": type(estimator).__name__,
+        "parameters": stored_parameters(estimator.get_params(deep=False)),
+        "kernel": None if expansion.kernel is None else stored_kernel(expansion.kernel),
+        "gamma": float(expansion.gamma),
+        "training_rows": int(model.shape[0]),
+        "device": model.device,
+        "endings": [ending_names[ending] for ending in endings],
+    }
+    arrays = {
+        "support": model.support,
+        "support_counts": model.support_counts,
+        "bounded": model.bounded,
+        **matrix_arrays("coefficients", expansion.coefficients),
+        "intercepts": expansion.intercepts,
+        "summary.ending": ending_places.astype(np.int8),
+        **{f"summary.{name}": model.summaries[name] for name in _SUMMARIES},
+        **{f"history.{name}": model.history[name] for name in _HISTORY},
+    }
+    if sparse.issparse(expansion.vectors):
+        fields["vectors"] = "sparse matrix" if sparse.isspmatrix(expansion.vectors) else "sparse array"
+        arrays |= matrix_arrays("vectors", expansion.vectors)
+    elif expansion.kernel is not None:
+        fields["vectors"], arrays["vectors"] = "dense", expansion.vectors
+    if model.sigmoids is not None:
+        arrays["sigmoids"] = model.sigmoids
+    if decoder := model.decoder:
+        fields["scheme"] = decoder.scheme
+        arrays |= {"class_weights": decoder.class_weights.astype(np.float64), "absent": decoder.absent}
+        if decoder.code.size:
+            arrays["code"] = decoder.code
+        if decoder.classes.dtype.kind in "OT":
+            fields["classes"] = [str(label) for label in decoder.classes]
+        elif decoder.classes.dtype.kind in "biufUS":
+            arrays["classes"] = decoder.classes
+        else:
+            raise ValueError(f"A model file cannot hold labels of type {decoder.classes.dtype}. Use text.")
+    return Part(fields, arrays)
+
+
+def restored_svm(part: Part, features: int) -> Any:
+    estimator = ESTIMATORS[part.choice("type", ESTIMATORS)]().set_params(**restored_parameters(part))
+    estimator._validate_params()
+
+    rows, support = part.count("training_rows"), part.array("support", "i4", None)
+    require(((support >= 0) & (support < rows)).all() and len(np.unique(support)) == len(support), "support")
+    expansion = _expansion(part, support, features)
+    outputs = len(expansion.intercepts)
+    require(expansion.kernel is not None or rows == features, "training_rows")
+    require(outputs == 1 or not isinstance(estimator, OneClassSVM), "shape of intercepts")
+
+    decoder = _decoder(part, outputs) if is_classifier(estimator) else None
+    groups = len(decoder.classes) if decoder and decoder.scheme != "multilabel" else 1
+    counts = part.array("support_counts", "i4", groups)
+    require(counts.min() >= 0 and counts.sum(dtype=np.int64) == len(support), "support_counts")
+    require(re.fullmatch(r"[ -~]*", part.value("device", str)), "device")
+
+    estimator._model = Model(
+        expansion=expansion,
+        support=support,
+        support_counts=counts,
+        bounded=part.array("bounded", "?", len(support)),
+        shape=(rows, features),
+        device=part.fields["device"],
+        summaries=_summaries(part, outputs),
+        history=_history(part),
+        decoder=decoder,
+        sigmoids=part.array("sigmoids", "f8", outputs, 2) if decoder and "sigmoids" in part.arrays else None,
+    )
+    return estimator
+
+
+def _expansion(part: Part, support: np.ndarray, features: int) -> Expansion:
+    intercepts, gamma = part.array("intercepts", "f8", None), part.value("gamma", float)
+    require(len(intercepts), "shape of intercepts")
+    require(0 <= gamma < math.inf, "gamma")
+    coefficients = part.matrix("coefficients", len(intercepts), len(support))
+    if part.fields.get("kernel") is None:
+        require("vectors" not in part.fields, "kernel")
+        return Expansion(None, gamma, support, coefficients, intercepts)
+
+    vectors: Any
+    layout = part.choice("vectors", ("dense", "sparse array", "sparse matrix"))
+    if layout == "dense":
+        vectors = part.array("vectors", "f8", len(support), features)
+    else:
+        vectors = part.matrix("vectors", len(support), features)
+        require(vectors.has_canonical_format, "order of vectors.columns")
+        vectors = sparse.csr_matrix(vectors) if layout == "sparse matrix" else vectors
+    return Expansion(restored_kernel(part.value("kernel", dict)), gamma, vectors, coefficients, intercepts)
+
+
+def _decoder(part: Part, outputs: int) -> Decoder:
+    scheme = part.choice("scheme", _SCHEMES)
+    classes = part.arrays["classes"] if "classes" in part.arrays else np.array(part.names("classes"), object)
+    require(classes.ndim == 1 and len(set(classes.tolist())) == len(classes), "classes")
+    require(classes.dtype.kind != "f" or np.isfinite(classes).all(), "classes")
+    count, pairs = len(classes), len(classes) * (len(classes) - 1) // 2
+    require(count <= MOST_CLASSES or scheme == "multilabel", "number of classes")
+    require(count > 2 or scheme in ("ovo", "multilabel"), "number of classes")
+    require(outputs == {"ovo": pairs, "dag": pairs, "ecoc": outputs}.get(scheme, count), "number of classes")
+    absent = part.array("absent", "?", count)
+    require(np.count_nonzero(~absent) >= 2, "absent")
+    code = np.empty((0, 0), np.int8)
+    if scheme in ("ovr", "ecoc"):
+        code = part.array("code", "i1", count, outputs)
+        require(np.isin(code, (-1, 1)).all(), "code")
+    return Decoder(scheme, classes, part.array("class_weights", "f8", count), absent, code)
+
+
+def _summaries(part: Part, outputs: int) -> np.ndarray:
+    names, places = part.names("endings"), part.array("summary.ending", "i1", outputs)
+    require(set(names) <= set(_ENDINGS) and places.min() >= 0 and int(places.max()) < len(names), "endings")
+    summaries = np.zeros(outputs, SUMMARY)
+    summaries["ending"] = np.array([_ENDINGS[name] for name in names])[places]
+    for name, dtype in _SUMMARIES.items():
+        summaries[name] = part.array(f"summary.{name}", dtype, outputs, finite=False)
+    return summaries
+
+
+def _history(part: Part) -> np.ndarray:
+    history = np.zeros(len(part.array("history.objective", "f8", None, finite=False)), ROUND)
+    for name in _HISTORY:
+        history[name] = part.array(f"history.{name}", "f8", len(history), finite=False)
+    return history
