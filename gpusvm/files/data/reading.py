@@ -1,43 +1,21 @@
 """Read a data file of any format: whole for training, or in chunks for a trained model."""
 
-import importlib
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Protocol, cast
 
 import numpy as np
 
 from gpusvm.files.data.dataset import Dataset, rows_per_chunk
+from gpusvm.files.data.formats import format_reader
 from gpusvm.files.data.labels import as_kind
 from gpusvm.files.data.missing import column_means, column_sums, filled, resolve_missing
 from gpusvm.files.data.options import ReadOptions
 from gpusvm.files.data.schema import MAX_FEATURES, Schema, label_kind
-from gpusvm.files.data.source import Source, open_source
+from gpusvm.files.data.source import open_source
 from gpusvm.files.errors import FileError, FilePath, reading, require_memory
 
 _DEFAULTS = ReadOptions()
 _NO_ROWS = "has no rows of data; give a file with at least one"
-
-_COLUMN_OPTIONS = {"target", "id_column", "weight_column", "group_column"}
-_TABLE_OPTIONS = _COLUMN_OPTIONS | {"ignore", "categorical", "numeric"}
-
-# Each format's module, imported on use because Arrow and scikit-learn are slow to load, and the options that
-# change which values it reads. Such an option is refused by other formats rather than ignored.
-_FORMATS = {
-    "npz": ("npz", _COLUMN_OPTIONS | {"array"}),
-    "npy": ("npy", _COLUMN_OPTIONS | {"ignore", "labels"}),
-    "libsvm": ("libsvm_text", set()),
-    "csv": ("tables.reader", _TABLE_OPTIONS),
-    "parquet": ("tables.reader", _TABLE_OPTIONS),
-}
-
-
-class _Reader(Protocol):
-    """A format's module. It leaves missing values in: NaN in X, and NaN or a mask in the other arrays."""
-
-    def read_whole(self, source: Source) -> tuple[Dataset, Schema]: ...
-
-    def read_chunks(self, source: Source, schema: Schema, *, labelled: bool) -> Iterator[Dataset]: ...
 
 
 def read_training(path: FilePath, options: ReadOptions = _DEFAULTS) -> tuple[Dataset, Schema]:
@@ -47,7 +25,7 @@ def read_training(path: FilePath, options: ReadOptions = _DEFAULTS) -> tuple[Dat
     refitted in each fold.
     """
     with reading(path), open_source(path, options) as source:
-        data, schema = _reader(source).read_whole(source)
+        data, schema = format_reader(source).read_whole(source)
         if data.n_rows == 0:
             raise FileError(_NO_ROWS)
         if not 0 < schema.n_features <= MAX_FEATURES:
@@ -93,7 +71,9 @@ def read_chunks(
     with reading(path), open_source(path, options) as source:
         rows_read = dropped = 0
         held: Dataset | None = None  # one chunk behind, so that the last can count the rows dropped after it
-        for raw in _in_trained_shape(_reader(source).read_chunks(source, schema, labelled=labelled), schema):
+        for raw in _in_trained_shape(
+            format_reader(source).read_chunks(source, schema, labelled=labelled), schema
+        ):
             chunk = resolve_missing(raw, schema, policy, rows_read + 1, X_is_finite=False)
             rows_read += raw.n_rows
             if chunk.n_rows:
@@ -106,16 +86,6 @@ def read_chunks(
         if held is None:
             raise FileError("every row has a missing value; check --target" if rows_read else _NO_ROWS)
         yield replace(held, dropped_rows=dropped, notes=source.take_notes(), progress=1.0)
-
-
-def _reader(source: Source) -> _Reader:
-    module, accepted = _FORMATS[source.format]
-    for name in sorted((_TABLE_OPTIONS | {"array", "labels"}) - accepted):
-        if getattr(source.options, name) not in (getattr(_DEFAULTS, name), []):
-            raise FileError(
-                f"--{name.replace('_', '-')} does not apply to {source.format} files; leave it out"
-            )
-    return cast(_Reader, importlib.import_module(f"gpusvm.files.data.{module}"))
 
 
 def _in_trained_shape(blocks: Iterator[Dataset], schema: Schema) -> Iterator[Dataset]:

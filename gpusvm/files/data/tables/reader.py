@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Protocol
 
 import pyarrow as pa
 
-from gpusvm.files.data.columns import Header, Roles, later_roles, training_roles
+from gpusvm.files.data.columns import Roles, later_roles, training_roles
 from gpusvm.files.data.dataset import Dataset, rows_per_chunk
+from gpusvm.files.data.formats import Table, open_table
 from gpusvm.files.data.schema import Column, LabelKind, Schema, label_kind
 from gpusvm.files.data.source import Source
 from gpusvm.files.data.tables.cells import Cells
@@ -21,18 +21,8 @@ from gpusvm.files.data.tables.features import (
 from gpusvm.files.errors import FileError, quoted
 
 
-class Table(Protocol):
-    header: Header
-    decimal: str
-
-    def whole(self) -> pa.Table: ...
-
-    def parts(self) -> Iterator[tuple[pa.Table, float | None]]:
-        """Runs of rows, each with the share of the file read so far."""
-
-
 def read_whole(source: Source) -> tuple[Dataset, Schema]:
-    table, options = _open(source, None), source.options
+    table, options = open_table(source, None), source.options
     roles = training_roles(table.header, options)
     categorical = {table.header.resolve(name, "--categorical") for name in options.categorical}
     numeric = {table.header.resolve(name, "--numeric") for name in options.numeric}
@@ -70,7 +60,7 @@ def read_whole(source: Source) -> tuple[Dataset, Schema]:
 
 
 def read_chunks(source: Source, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
-    table = _open(source, schema)
+    table = open_table(source, schema)
     roles = later_roles(table.header, source.options, schema, labelled=labelled)
     columns = schema.columns or [Column(table.header.names[position]) for position in roles.features]
     first_row, step = 1, rows_per_chunk(schema.n_features)
@@ -82,16 +72,6 @@ def read_chunks(source: Source, schema: Schema, *, labelled: bool) -> Iterator[D
             X = feature_matrix(source, features, rows.num_rows, schema.n_features)
             yield _with_other_columns(Dataset(X, progress=progress), cells, roles, schema.label_kind)
             first_row += rows.num_rows
-
-
-def _open(source: Source, schema: Schema | None) -> Table:
-    if source.format == "parquet":
-        from gpusvm.files.data.tables.parquet import ParquetTable
-
-        return ParquetTable(source, schema)
-    from gpusvm.files.data.tables.csv_rows import CsvTable
-
-    return CsvTable(source, schema)
 
 
 def _cells(table: Table, rows: pa.Table, first_row: int) -> list[Cells]:
