@@ -25,7 +25,7 @@ def checked_matrix(X: Any, estimator: Any = None) -> Matrix:
         from sklearn.utils import check_array
 
         if sparse.issparse(X):
-            X = _canonical(X)
+            X = canonical_csr(X)
         X = check_array(X, "csr", dtype=_KEPT, ensure_all_finite=False, estimator=estimator, input_name="X")
     if not isinstance(X, DeviceMatrix) and not _is_native(X.dtype):
         X = X.astype(np.float32 if X.dtype.itemsize < 4 else np.float64)
@@ -37,7 +37,7 @@ def _is_native(dtype: np.dtype) -> bool:
     return dtype.isnative and dtype.char not in "eg"
 
 
-def _canonical(X: Any) -> Matrix:
+def canonical_csr(X: Any) -> Matrix:
     """CSR with sorted, distinct and valid indices: compiled code trusts them."""
     if X.ndim != 2:
         raise ValueError(f"Expected 2D input, got a sparse array of shape {X.shape}. Reshape your data.")

@@ -31,10 +31,28 @@ def reading(path: FilePath) -> Iterator[None]:
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise FileError(f"{error.strerror}; give the path of a readable file", path) from error
     except MemoryError as error:
-        raise FileError("does not fit in memory; use fewer rows or a larger machine", path) from error
+        problem = f"does not fit in the {host_memory() / 1e9:.3g} GB of memory that is available"
+        raise FileError(f"{problem}; use fewer rows or a larger machine", path) from error
     except Exception as error:  # zipfile, zlib, lzma, NumPy and Arrow share no narrower base class
         cause = str(error)[:200].strip() or type(error).__name__
         raise FileError(f"is damaged or cut short ({cause}); copy or export it again", path) from error
+
+
+@contextmanager
+def library_errors(
+    problem: str = "is damaged or cut short", cure: str = "copy or export it again"
+) -> Iterator[None]:
+    """Blame the file for a failure in the block, which must hold a library's parser and none of our logic.
+
+    zipfile, lzma, NumPy, SciPy and Arrow raise nearly every built-in exception on damaged input.
+    """
+    try:
+        yield
+    except (FileError, MemoryError, ImportError):
+        raise
+    except Exception as error:
+        cause = str(error)[:200].strip().rstrip(".") or type(error).__name__
+        raise FileError(f"{problem} ({cause}); {cure}") from error
 
 
 def require_memory(n_bytes: float, what: str) -> None:

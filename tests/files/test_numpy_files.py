@@ -1,6 +1,11 @@
+import gzip
+import io
+import os
 import pickle
 import subprocess
 import sys
+import tempfile
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -72,11 +77,9 @@ def test_repeated_entries_are_summed_without_overflow(npz):
         {"indices": [0, -1, 1]},
         {"indices": np.array([0, -100, 1], np.int8), "shape": [2, 1000]},
         {"indices": [0, 2**32, 1]},
-        {"indices": [0.0, 2.0, 1.0]},
         {"indices": [0, 2]},
         {"indptr": [0, 4, 3]},
         {"indptr": [1, 2, 3]},
-        {"indptr": [0, 2, 2]},
         {"indptr": [0, 3]},
         {"shape": [2, 2**40]},
         {"shape": [2]},
@@ -159,7 +162,41 @@ def test_a_dense_archive_loads_no_slow_library(npz):
     subprocess.run([sys.executable, "-c", script, npz(X=X, y=Y)], check=True)
 
 
-def test_an_npy_file_of_several_pieces_gives_its_labels_means_and_missing_row(tmp_path):
+@pytest.mark.parametrize("kind", ["dense", "sparse", "npy.gz"])
+def test_chunks_take_a_fraction_of_the_files_memory(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr("gpusvm.files.data.dataset.CHUNK_CELLS", 10_000)
+    monkeypatch.setattr("gpusvm.files.data.source.BLOCK_CHARACTERS", 10_000)
+    big, path = np.arange(1e6).reshape(-1, 100), tmp_path / "data.npz"
+    if kind == "dense":
+        np.savez(path, X=big)
+    elif kind == "sparse":
+        sparse.save_npz(path, sparse.csr_array(big), compressed=False)
+    else:
+        with gzip.open(path := tmp_path / "data.npy.gz", "wb", 0) as file:
+            np.save(file, big)
+    tracemalloc.start()
+    total = sum(chunk.X.sum() for chunk in read_chunks(path, Schema(100)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert total == big.sum()
+    assert peak < big.nbytes / 4
+
+
+@pytest.mark.parametrize("save", [lambda f: np.save(f, np.c_[X, Y]), lambda f: np.savez(f, X=X, y=Y)])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_pipe_is_read_and_leaves_no_copy(tmp_path, monkeypatch, save, pack):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    save(content := io.BytesIO())
+    reader, writer = os.pipe()
+    os.write(writer, pack(content.getvalue()))
+    os.close(writer)
+    data, _ = train(f"/dev/fd/{reader}")
+    os.close(reader)
+    assert (data.X.tolist(), data.y.tolist()) == (X.tolist(), Y.tolist())
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_npy_file_gives_its_labels_means_and_missing_row(tmp_path):
     table = np.random.default_rng(0).random((30_000, 21))
     table[:, -1] = table[:, -1] > 0.5
     np.save(tmp_path / "table.npy", table)

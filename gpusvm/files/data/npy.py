@@ -1,12 +1,11 @@
 """An .npy file: a table of numbers with no header, or the features alone with the labels in a second file."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import numpy as np
 
-from gpusvm.files.data.array_stream import ArrayStream
+from gpusvm.files.data.arrays import mapped, require_matrix, require_vector, rows_of, values_of
 from gpusvm.files.data.columns import Header, Roles, later_roles, position_names, stated_roles, training_roles
 from gpusvm.files.data.dataset import Dataset, rows_per_chunk
 from gpusvm.files.data.labels import whole_as_integers
@@ -20,10 +19,7 @@ MAX_COLUMNS = 2_000_000  # each gets a name, so a damaged header must not ask fo
 def read_whole(source: Source) -> tuple[Dataset, Schema]:
     array, header = _open(source)
     roles = (stated_roles if source.options.labels else training_roles)(header, source.options)
-    with _labels(source, array.shape[0], wanted=True) as labels:
-        table, target, sums = array.read_table(roles.target or 0)
-        data = _split(table, roles, labels, target=target)
-    data = data if sums is None else replace(data, column_sums=sums[roles.features])
+    data = _take(array, slice(None), roles, _labels(source, len(array)))
     columns = [Column(header.names[position]) for position in roles.features]
     return data, header.schema(roles, columns)
 
@@ -35,48 +31,38 @@ def read_chunks(source: Source, schema: Schema, *, labelled: bool) -> Iterator[D
             "holds only numbers, and the model takes text columns too; give a CSV or Parquet file"
         )
     roles = later_roles(header, source.options, schema, labelled=labelled and not source.options.labels)
-    n_rows, step = array.shape[0], rows_per_chunk(array.shape[1])
-    with _labels(source, n_rows, wanted=labelled) as labels:
-        for start in range(0, n_rows, step):
-            yield _split(array.read(step), roles, labels, progress=min((start + step) / n_rows, 1.0))
+    labels, step = _labels(source, len(array)) if labelled else None, rows_per_chunk(array.shape[1])
+    for start in range(0, len(array), step):
+        data = _take(array, slice(start, start + step), roles, labels)
+        yield replace(data, progress=(start + data.n_rows) / len(array))
 
 
-def _open(source: Source) -> tuple[ArrayStream, Header]:
-    array = ArrayStream(source.stream, "the array").require_matrix()
+def _open(source: Source) -> tuple[np.ndarray, Header]:
+    array = mapped(source.on_disk, "the array")
+    require_matrix(array, "the array")
     if array.shape[1] > MAX_COLUMNS:
         raise FileError(f"has over {MAX_COLUMNS:,} columns; save it as an .npz file")
     return array, Header(position_names(array.shape[1]), given=False)
 
 
-@contextmanager
-def _labels(source: Source, n_rows: int, *, wanted: bool) -> Iterator[ArrayStream | None]:
-    path = source.options.labels
-    if path is None or not wanted:
-        yield None
-        return
-    with ExitStack() as stack:
-        with reading(path):
-            stream = stack.enter_context(open_source(path, source.options)).stream
-            labels = ArrayStream(stream, "the array of --labels").require_vector(n_rows)
-        yield labels
+def _labels(source: Source, n_rows: int) -> np.ndarray | None:
+    if (path := source.options.labels) is None:
+        return None
+    with reading(path):
+        file = source.resources.enter_context(open_source(path, source.options))
+        labels = mapped(file.on_disk, "the array of --labels")
+        require_vector(labels, "the array of --labels", n_rows)
+    return labels
 
 
-def _split(
-    table: np.ndarray,
-    roles: Roles,
-    labels: ArrayStream | None,
-    progress: float | None = None,
-    target: np.ndarray | None = None,
-) -> Dataset:
+def _take(array: np.ndarray, rows: slice, roles: Roles, labels: np.ndarray | None) -> Dataset:
+    table = rows_of(array, rows)
+
     def column(position: int | None) -> np.ndarray | None:
-        if position is None:
-            return None
-        return whole_as_integers(
-            table[:, position].copy() if target is None or position != roles.target else target
-        )
+        return None if position is None else whole_as_integers(table[:, position].copy())
 
     features = roles.features
     adjacent = features and features == list(range(features[0], features[-1] + 1))
     X = table[:, features[0] : features[-1] + 1] if adjacent else table[:, features]  # a slice copies nothing
-    y = column(roles.target) if labels is None else labels.read_vector(len(table))
-    return Dataset(X, y, column(roles.weights), column(roles.groups), column(roles.ids), progress=progress)
+    y = column(roles.target) if labels is None else values_of(labels, rows)
+    return Dataset(X, y, column(roles.weights), column(roles.groups), column(roles.ids))

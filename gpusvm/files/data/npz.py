@@ -1,79 +1,83 @@
-"""An .npz archive: dense X or SciPy's sparse layout, beside arrays with one value for each row."""
+"""An .npz archive from numpy.savez or scipy.sparse.save_npz."""
 
-import zipfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from typing import Any
 
-from gpusvm.files.data.array_stream import ArrayStream
-from gpusvm.files.data.dataset import Dataset, Matrix, rows_per_chunk
+import numpy as np
+from scipy import sparse
+
+from gpusvm.files.data import dataset, named_arrays
+from gpusvm.files.data.arrays import INCONSISTENT, checked_csr, mapped, numpy_errors, require_matrix, rows_of
+from gpusvm.files.data.dataset import Dataset, Matrix
 from gpusvm.files.data.schema import Schema
 from gpusvm.files.data.source import Source
-from gpusvm.files.errors import FileError, listed, quoted
+from gpusvm.files.errors import FileError, library_errors, quoted, require_memory
 
 
 def read_whole(source: Source) -> tuple[Dataset, Schema]:
-    (data,) = _read(source, None, labelled=True)
-    target, ids = source.options.target, source.options.id_column
-    return data, Schema(data.X.shape[1], target=target, id_column=ids)
+    return named_arrays.whole(_Archive(source, in_chunks=False), source.options)
 
 
 def read_chunks(source: Source, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
-    return _read(source, schema, labelled=labelled)
+    return named_arrays.chunks(_Archive(source, in_chunks=True), source.options, schema, labelled=labelled)
 
 
-def _read(source: Source, schema: Schema | None, *, labelled: bool) -> Iterator[Dataset]:
-    """All the rows at once where there is no schema yet, and in chunks otherwise."""
-    options = source.options
-    with ExitStack() as stack:
-        archive = stack.enter_context(zipfile.ZipFile(source.stream))
-        keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+class _Archive:
+    """NumPy cannot map a member of an archive, so for reading in chunks a large one is first copied out."""
 
-        def member(key: str, cure: str = "save it again with scipy.sparse.save_npz") -> ArrayStream:
-            if key not in keys:
-                raise FileError(f"has no array {quoted(key)} (found: {listed(keys)}); {cure}")
-            return ArrayStream(stack.enter_context(archive.open(f"{key}.npy")), quoted(key))
+    def __init__(self, source: Source, *, in_chunks: bool) -> None:
+        self._source, self._in_chunks = source, in_chunks
+        file = source.resources.enter_context(source.on_disk.open("rb"))
+        with library_errors():
+            self._npz = np.lib.npyio.NpzFile(file, allow_pickle=False)
+        members = [member for member in self._npz.zip.infolist() if member.filename.endswith(".npy")]
+        self._sizes = {member.filename.removesuffix(".npy"): member.file_size for member in members}
+        self._is_sparse = "X" not in self._sizes and {"format", "data"} <= self._sizes.keys()
+        self.names = ["X"] * self._is_sparse + list(self._sizes)
 
-        features: Matrix
-        if options.array == "X" and "X" not in keys and "format" in keys:
-            from gpusvm.files.data.npz_sparse import SparseStream
+    def _is_mapped(self, name: str) -> bool:
+        return self._in_chunks and self._sizes.get(name, 0) > 8 * dataset.CHUNK_CELLS
 
-            features = SparseStream(member, keys)
-            row_size = features.values_per_row
-        else:
-            cure = "save it by numpy.savez(file, X=X, y=y), or name the features with --array"
-            features = member(options.array, cure).require_matrix()
-            row_size = features.shape[1]
-        n_rows = features.shape[0]
+    def vector(self, name: str) -> np.ndarray:
+        if name not in self._sizes:
+            raise FileError(f"has no plain array {quoted(name)}; save the file again")
+        with library_errors():
+            member = self._source.resources.enter_context(self._npz.zip.open(f"{name}.npy"))
+        if self._is_mapped(name):
+            return mapped(self._source.temporary_copy(member), quoted(name))
+        require_memory(self._sizes[name], quoted(name))
+        with numpy_errors(quoted(name)):
+            return np.lib.format.read_array(member, allow_pickle=False)
 
-        suffix = options.array[1:] if options.array.startswith("X") else ""  # X_test goes with y_test
+    def matrix(self, name: str) -> Any:
+        if not (self._is_sparse and name == "X"):
+            return self.vector(name)
+        if self._is_mapped("data") and self.vector("format").tolist() in (b"csr", "csr"):
+            return _MappedCsr(*map(self.vector, ("data", "indices", "indptr", "shape")))
+        require_memory(sum(self._sizes.values()), "the sparse matrix")
+        with library_errors(INCONSISTENT):
+            X = sparse.load_npz(self._source.on_disk)
+        if X.format not in ("csr", "csc", "coo"):
+            raise FileError(f"holds a sparse matrix in {X.format} layout; save it after .tocsr()")
+        require_matrix(X, "the sparse matrix")
+        return checked_csr(X)
 
-        def vector(
-            option: str, stated: str | None, usual: str | None, required: bool = False
-        ) -> ArrayStream | None:
-            key = stated or (f"{usual}{suffix}" if usual else None)
-            if key is None or not (stated or required or key in keys):
-                return None
-            return member(key, f"add it, or name another with {option}").require_vector(n_rows)
 
-        trained_target = schema.target if schema and f"{schema.target}{suffix}" in keys else None
-        y = weights = groups = None
-        if labelled:
-            y = vector("--target", options.target, trained_target or "y", required=not options.unlabelled)
-            weights = vector("--weight-column", options.weight_column, "sample_weight")
-            weights = weights and weights.require_numbers()
-            groups = vector("--group-column", options.group_column, "groups")
-        ids = vector("--id-column", options.id_column, schema.id_column if schema else None)
+class _MappedCsr:
+    """A CSR matrix that stays on disk but for the rows asked for."""
 
-        def take(rows: int | None, progress: float) -> Dataset:
-            X = features.read(rows)
-            label, weight, group, name = (
-                v.read_vector(rows) if v else None for v in (y, weights, groups, ids)
-            )
-            return Dataset(X, label, weight, group, name, progress=progress)
+    def __init__(self, data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: np.ndarray) -> None:
+        self.shape, self.dtype, self.nnz = tuple(shape.ravel().tolist()), data.dtype, data.size
+        self._data, self._indices, self._indptr = data, indices, indptr
+        are_integers = {indices.dtype.kind, indptr.dtype.kind, shape.dtype.kind} <= set("iu")
+        are_vectors = data.ndim == indices.ndim == indptr.ndim == 1
+        if not (are_integers and are_vectors and self.shape[:1] == (len(indptr) - 1,)):
+            raise FileError(f"{INCONSISTENT}; save it again with scipy.sparse.save_npz")
 
-        if schema is None:
-            yield take(None, 1.0)
-            return
-        step = rows_per_chunk(row_size)
-        for start in range(0, n_rows, step):
-            yield take(step, min((start + step) / n_rows, 1.0))
+    def __getitem__(self, rows: slice) -> Matrix:
+        starts = rows_of(self._indptr, slice(rows.start, rows.stop + 1))
+        entries = slice(starts[0], starts[-1])
+        parts = rows_of(self._data, entries), rows_of(self._indices, entries), starts - starts[0]
+        with library_errors(INCONSISTENT):
+            X = sparse.csr_array(parts, shape=(len(starts) - 1, self.shape[1]))
+        return checked_csr(X)

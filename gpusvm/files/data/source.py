@@ -6,6 +6,7 @@ import io
 import lzma
 import os
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from gpusvm.files.data.options import Format, ReadOptions
-from gpusvm.files.errors import FileError, FilePath, require_memory
+from gpusvm.files.errors import FileError, FilePath, library_errors, require_memory
 
 BLOCK_CHARACTERS = 1 << 22
 MAX_LINE_CHARACTERS = 1 << 26
@@ -32,7 +33,7 @@ class Source:
         self.path = Path(path)
         self.stream = stream
         self.options = options
-        self.compressed = stream is not file
+        self.resources = ExitStack()  # closed with the file
         self._file = file
         self._size = os.fstat(file.fileno()).st_size if file.seekable() else 0
         self._topics: set[str] = set()
@@ -57,6 +58,26 @@ class Source:
             )
         is_table = ".csv" in suffixes or ".tsv" in suffixes
         return "libsvm" if not is_table and _LIBSVM_LINE.search(self.first_block[:100_000]) else "csv"
+
+    @cached_property
+    def on_disk(self) -> Path:
+        """The content as a plain file, for the libraries that seek in it or map it."""
+        is_plain = self.stream is self._file and self.path.is_file()
+        return self.path.absolute() if is_plain else self.temporary_copy(self.stream)
+
+    def temporary_copy(self, stream: Any) -> Path:
+        try:
+            copy = Path(self.resources.enter_context(tempfile.TemporaryDirectory(prefix="gpusvm-")), "data")
+            with copy.open("wb") as file:
+                while True:
+                    with library_errors():
+                        block = stream.read(BLOCK_CHARACTERS)
+                    if not file.write(block):
+                        return copy
+        except OSError as error:
+            raise FileError(
+                f"cannot be unpacked ({error.strerror}); set TMPDIR to a folder with room for it"
+            ) from error
 
     @property
     def progress(self) -> float | None:
@@ -119,4 +140,6 @@ def open_source(path: FilePath, options: ReadOptions) -> Iterator[Source]:
             if re.match(magic, file.peek(8)):
                 stream = stack.enter_context(compressor.open(file))
                 break
-        yield Source(path, file, stream, options)
+        source = Source(path, file, stream, options)
+        with source.resources:
+            yield source

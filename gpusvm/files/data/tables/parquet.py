@@ -18,7 +18,7 @@ class ParquetTable:
     def __init__(self, source: Source, schema: Schema | None) -> None:
         # Buffered reads keep a file with one huge row group from being loaded whole.
         buffer_size = 0 if schema is None else 1 << 20
-        where = source.stream if source.compressed else str(source.path.absolute())
+        where = str(source.on_disk)
         self._file = pq.ParquetFile(
             where, buffer_size=buffer_size, pre_buffer=False, page_checksum_verification=True
         )
