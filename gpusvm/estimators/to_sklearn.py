@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn import svm
 
 from ..kernels import RBF, Linear, Polynomial, Sigmoid
+from ..sklearn_compat import set_libsvm_state
 
 _KERNELS = {RBF: "rbf", Linear: "linear", Polynomial: "poly", Sigmoid: "sigmoid"}
 
@@ -59,30 +60,30 @@ def convert(estimator: Any) -> Any:
     name = next(kind.__name__ for kind in type(estimator).__mro__ if kind.__name__ in svm.__all__)
     twin = getattr(svm, name)()
     twin.set_params(**{key: getattr(estimator, key) for key in twin.get_params() if key != "probability"})
-    parameters, twin._gamma, scale = _kernel_parameters(estimator)
+    parameters, gamma, scale = _kernel_parameters(estimator)
     twin.set_params(**parameters)
 
     vectors, dual_coef = estimator.support_vectors_.copy(), scale * estimator.dual_coef_
-    twin._sparse = sparse.issparse(vectors)
-    if twin._sparse:
+    if sparse.issparse(vectors):
         dual_coef = _full_csr(dual_coef.toarray())
         vectors.indices, vectors.indptr = vectors.indices.astype(np.int32), vectors.indptr.astype(np.int32)
     else:
         vectors = np.ascontiguousarray(vectors)
     twin.support_, twin.support_vectors_ = model.support.copy(), vectors
     twin.dual_coef_, twin.intercept_ = dual_coef, estimator.intercept_.copy()
-    sign = -1 if model.decoder and model.decoder.is_binary else 1  # LIBSVM's first class is the positive one
-    twin._dual_coef_, twin._intercept_ = sign * twin.dual_coef_, sign * twin.intercept_
-    twin._n_support = model.support_counts.copy() if model.decoder else model.support_counts.repeat(2)
-    twin._probA, twin._probB = (
-        getattr(estimator, "probA_", np.empty(0)),
-        getattr(estimator, "probB_", np.empty(0)),
+    set_libsvm_state(
+        twin,
+        gamma=gamma,
+        is_sparse=sparse.issparse(vectors),
+        sign=-1
+        if model.decoder and model.decoder.is_binary
+        else 1,  # LIBSVM's first class is the positive one
+        support_counts=model.support_counts.copy() if model.decoder else model.support_counts.repeat(2),
+        sigmoids=(getattr(estimator, "probA_", np.empty(0)), getattr(estimator, "probB_", np.empty(0))),
+        training_input=model.training_input,
     )
-    twin._effective_probability = model.sigmoids is not None
     if model.sigmoids is not None:
         twin.probability = True
-    if model.training_input is not None:
-        twin._BaseLibSVM__Xfit = model.training_input
     shared = "classes_ class_weight_ offset_ fit_status_ n_iter_ shape_fit_ n_features_in_ feature_names_in_"
     for attribute in shared.split():
         if hasattr(estimator, attribute):

@@ -20,15 +20,15 @@ from ..backends.cuda import discovery
 from ..backends.cuda.device_matrix import is_on_device
 
 
-class Seat(NamedTuple):
+class LocalRank(NamedTuple):
     """A worker's place among those that see the same devices."""
 
-    number: int
+    rank: int
     workers: int
     threads: int = 1  # pieces that it runs at once
 
 
-_seat: ContextVar[Seat | None] = ContextVar("seat", default=None)
+_local_rank: ContextVar[LocalRank | None] = ContextVar("local_rank", default=None)
 
 
 def _gpus_for(device: str) -> list[int]:
@@ -37,11 +37,11 @@ def _gpus_for(device: str) -> list[int]:
 
 def placement(device: str) -> tuple[str, int]:
     """The device that this worker takes for an estimator's `device`, and how many fits share its memory."""
-    seat = _seat.get()
-    if seat is None:
+    local = _local_rank.get()
+    if local is None:
         return device, 1
     devices = [f"cuda:{gpu}" for gpu in _gpus_for(device)] or [device]
-    return devices[seat.number % len(devices)], math.ceil(seat.workers / len(devices)) * seat.threads
+    return devices[local.rank % len(devices)], math.ceil(local.workers / len(devices)) * local.threads
 
 
 class Workers:
@@ -54,7 +54,7 @@ class Workers:
     def __init__(self, n_jobs: int | None, device: str, X: Any) -> None:
         backend, _ = get_active_backend(prefer="threads")
         self._client = getattr(backend, "client", None)
-        if n_jobs == 1 or _seat.get() or is_on_device(X):
+        if n_jobs == 1 or _local_rank.get() or is_on_device(X):
             self.count = 0
         elif self._client:
             self.count = 0 if _in_dask_worker() else backend.effective_n_jobs(n_jobs)
@@ -71,20 +71,20 @@ class Workers:
             return
         pieces = iter(pieces)
         with Parallel(self.count, prefer="threads", batch_size=1) as parallel:
-            # joblib does not say which worker runs a call, so each turn has one call for each seat.
-            while turn := list(islice(pieces, self.count)):
+            # joblib does not say which worker runs a call, so each group of calls has one for each rank.
+            while group := list(islice(pieces, self.count)):
                 yield from parallel(
-                    delayed(_work_seated)(Seat(number, len(turn)), work, shared, piece)
-                    for number, piece in enumerate(turn)
+                    delayed(_work_as)(LocalRank(rank, len(group)), work, shared, piece)
+                    for rank, piece in enumerate(group)
                 )
 
 
-def _work_seated(seat: Seat, work: Callable[[Any, Any], Any], shared: Any, piece: Any) -> Any:
-    token = _seat.set(seat)
+def _work_as(local: LocalRank, work: Callable[[Any, Any], Any], shared: Any, piece: Any) -> Any:
+    token = _local_rank.set(local)
     try:
         return work(shared, piece)
     finally:
-        _seat.reset(token)
+        _local_rank.reset(token)
 
 
 def _in_dask_worker() -> bool:
@@ -97,22 +97,22 @@ def _devices_seen() -> tuple[str, str | None]:
     return platform.node(), os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
-def _dask_seats(client: Any) -> dict[str, Seat]:
+def _dask_ranks(client: Any) -> dict[str, LocalRank]:
     views, threads = client.run(_devices_seen, on_error="ignore"), client.nthreads()
-    sizes, taken, seats = Counter(views.values()), Counter[Any](), {}
+    sizes, taken, ranks = Counter(views.values()), Counter[Any](), {}
     for address, view in sorted(views.items()):
-        seats[address] = Seat(taken[view], sizes[view], threads.get(address, 1))
+        ranks[address] = LocalRank(taken[view], sizes[view], threads.get(address, 1))
         taken[view] += 1
-    return seats
+    return ranks
 
 
 def _work_on_dask(setup: tuple[Any, ...], piece: bytes) -> Any:
     from distributed import get_worker
 
-    seats, config, work, shared = setup
-    late_arrival = max(seats.values(), default=Seat(0, 1))
+    ranks, config, work, shared = setup
+    of_new_worker = max(ranks.values(), default=LocalRank(0, 1))
     with config_context(**config):
-        return _work_seated(seats.get(get_worker().address, late_arrival), work, shared, pickle.loads(piece))
+        return _work_as(ranks.get(get_worker().address, of_new_worker), work, shared, pickle.loads(piece))
 
 
 def _map_on_dask(
@@ -131,7 +131,7 @@ def _map_on_dask(
         return [submit(_work_on_dask, setup, dumps(piece)) for piece in islice(pieces, count)]
 
     # As a task's result, the data passes between workers, and the scheduler can make it again.
-    setup = submit(pickle.loads, dumps((_dask_seats(client), get_config(), work, shared)))
+    setup = submit(pickle.loads, dumps((_dask_ranks(client), get_config(), work, shared)))
     running = as_completed(next_tasks(2 * workers), loop=client.loop)
     for task in running:
         running.update(next_tasks(1))

@@ -6,7 +6,7 @@ from gpusvm.estimators.search import batches, runner
 @pytest.fixture
 def all_batched(monkeypatch):
     """Fails a test in which a trial falls back to a fit of its own, which would give the same scores."""
-    monkeypatch.setattr(runner, "_run_alone", lambda *_: pytest.fail("a trial was fitted alone"))
+    monkeypatch.setattr(runner, "_run_unbatched", lambda *_: pytest.fail("a trial was not batched"))
 
 
 @pytest.fixture

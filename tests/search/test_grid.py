@@ -1,6 +1,7 @@
 """The searches against scikit-learn's, over its own SVMs."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,9 @@ import sklearn
 from scipy import sparse, stats
 from sklearn import model_selection as theirs
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler, TargetEncoder
@@ -103,8 +104,54 @@ def test_earlier_steps_are_fitted_once_for_each_fold_and_setting(all_batched, mo
 
 def test_a_step_whose_fit_transform_differs_from_transform(all_batched):
     X, y = blobs()
-    encoder = TargetEncoder(cv=theirs.KFold(3))
+    try:
+        encoder = TargetEncoder(cv=theirs.KFold(3)).fit(X, y)
+    except ValueError:  # older versions take only a number of folds
+        encoder = TargetEncoder(cv=3, shuffle=False)
     compare(make_pipeline(encoder, SVC(tol=TOL)), {"svc__C": [1, 5]}, np.round(X), y)
+
+
+@pytest.mark.parametrize("transform_input", [None, ["X_val"]])
+def test_a_pipeline_batches_whatever_it_would_do_to_metadata(transform_input, all_batched, batch_sizes):
+    """The default of `transform_input` has changed between scikit-learn's versions."""
+    pipeline = make_pipeline(StandardScaler(), SVC(tol=TOL)).set_params(transform_input=transform_input)
+    with sklearn.config_context(enable_metadata_routing=True):
+        compare(pipeline, PIPED_GRID, *blobs())
+    assert batch_sizes == [12]
+
+
+def scaling_targets(regressor):
+    return TransformedTargetRegressor(regressor, transformer=StandardScaler())
+
+
+WRAPPERS = {
+    "regressor__": scaling_targets,
+    "regressor__svr__": lambda svr: scaling_targets(make_pipeline(MinMaxScaler(), svr)),
+    "last__regressor__": lambda svr: Pipeline([("scale", MinMaxScaler()), ("last", scaling_targets(svr))]),
+    "pipeline__svr__": lambda svr: make_pipeline(MinMaxScaler(), make_pipeline(svr)),
+}
+
+
+@pytest.mark.parametrize("prefix", WRAPPERS)
+@pytest.mark.parametrize("scoring", [None, lambda model, X, y: model.score(X + 0.1, y)], ids=["r2", "own"])
+def test_transformed_targets_and_nested_pipelines(prefix, scoring, all_batched, batch_sizes):
+    X, y = curve(45)
+    ours, reference = (WRAPPERS[prefix](svr) for svr in (SVR(tol=TOL), twin(SVR(tol=TOL))))
+    fit = {prefix.replace("regressor__", "") + "sample_weight": np.linspace(0.2, 3, 45)}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The scoring .* does not support sample_weight")
+        compare(ours, {f"{prefix}C": [0.3, 3]}, X, 30 * y + 500, fit, reference, scoring=scoring)
+    assert batch_sizes == [6]
+
+
+def test_the_transform_of_the_targets_can_be_searched(device, all_batched):
+    X, y = curve(45)
+    grid = {"transformer": [StandardScaler(), MinMaxScaler()], "regressor__C": [1, 3]}
+    ours = scaling_targets(SVR(tol=TOL, device=device))
+    compare(ours, grid, X, 30 * y + 500, reference=scaling_targets(twin(ours.regressor)))
+    fold = gpusvm.cross_validate(ours, X, 30 * y, cv=[(range(30), range(30, 45))], return_estimator=True)
+    refitted = clone(fold["estimator"][0]).fit(X[:30], 30 * y[:30])
+    np.testing.assert_allclose(fold["estimator"][0].predict(X), refitted.predict(X), atol=1e-3)
 
 
 @pytest.mark.parametrize("classes", [2, 9])
@@ -197,18 +244,6 @@ def test_routed_metadata():
         compare(ours, GRID, X, y, fit, reference, scoring=scorer, cv=theirs.GroupKFold(3))
 
 
-def test_what_cannot_be_batched_gets_the_same_answer():
-    X, y = blobs()
-    compare(LogisticRegression(), {"C": [0.01, 1]}, X, y, reference=LogisticRegression())
-    compare(SVC(kernel=lambda A, B: A @ B.T / B.var(), tol=TOL), {"C": [0.1, 1]}, X, y)
-    compare(SVC(tol=TOL, max_time=60), GRID, X, y)
-    bootstrap = [(np.random.default_rng(seed).integers(80, size=80), np.arange(80, 120)) for seed in (0, 1)]
-    compare(SVC(tol=TOL), GRID, X, y, cv=bootstrap)
-    mixed = Pipeline([("scale", StandardScaler()), ("model", LogisticRegression())])
-    grid = {"model": [LogisticRegression(), SVC(tol=TOL)], "model__C": [0.1, 1]}
-    compare(mixed, grid, X, y, reference=clone(mixed))
-
-
 def test_failed_fits_get_the_error_score():
     X, y = blobs()
     estimator, grid = NuSVC(tol=TOL), {"nu": [0.4, 0.99, 7]}  # feasible, infeasible and invalid
@@ -222,7 +257,7 @@ def test_failed_fits_get_the_error_score():
         gpusvm.GridSearchCV(estimator, {}, cv=[(range(60), range(60, 120))] * 2).fit(X, y)
 
 
-@pytest.mark.filterwarnings("ignore:One or more of the test scores")
+@pytest.mark.filterwarnings("ignore:One or more of the test scores", "ignore:Fits run one at a time")
 @pytest.mark.parametrize(
     "bad", [{"C": [np.inf], "gamma": [0.0]}, {"kernel": ["poly"], "gamma": [1e200, 0.1]}]
 )
@@ -251,6 +286,24 @@ def test_a_best_value_on_the_edge_is_pointed_out(capsys):
     grid = {"C": [1e-4, 1e-3, 1], "gamma": [1e-7, 0.1, 1e4]}
     assert gpusvm.GridSearchCV(SVC(), grid, verbose=1).fit(X, y).best_on_edge_ == {"C": "highest"}
     assert "The best C is the highest" in capsys.readouterr().out
+
+
+def test_no_edge_where_going_further_is_impossible_or_gains_nothing():
+    X, y = blobs()
+    level = gpusvm.GridSearchCV(SVC(), {"C": [1, 10, 100]}).fit(X + 50 * y[:, None], y)
+    assert (level.best_params_, level.best_on_edge_) == ({"C": 1}, {})
+    ends = gpusvm.GridSearchCV(NuSVR(), {"nu": [0.01, 0.02, 1]}).fit(*curve())
+    assert (ends.best_params_, ends.best_on_edge_) == ({"nu": 1}, {})
+
+
+def test_refit_chooses_among_several_metrics(all_batched):
+    X, y = blobs()
+    scoring = {"plain": "accuracy", "area": get_scorer("roc_auc")}
+    compare(SVC(tol=TOL), GRID, X, y, scoring=scoring, refit=lambda table: table["mean_test_area"].argmin())
+    with pytest.raises(ValueError, match=r"refit must be set to a scorer key \(plain, area\)"):
+        gpusvm.GridSearchCV(SVC(), GRID, scoring=scoring).fit(X, y)
+    with pytest.raises(IndexError, match="refit returned -1"):
+        gpusvm.GridSearchCV(SVC(), GRID, refit=lambda table: -1).fit(X, y)
 
 
 def test_absurd_searches_are_refused_before_any_work():

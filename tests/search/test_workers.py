@@ -61,8 +61,8 @@ def test_n_jobs_gives_each_local_gpu_a_share(monkeypatch, loads):
 
 def test_workers_on_one_gpu_share_its_budget(monkeypatch, loads):
     monkeypatch.setattr(workers.discovery, "usable_gpus", lambda: [0, 1])
-    for seat in (None, workers.Seat(5, 8)):
-        workers._work_seated(seat, SVC(memory_limit=400_000_000).fit, X, y)
+    for rank in (None, workers.LocalRank(5, 8)):
+        workers._work_as(rank, SVC(memory_limit=400_000_000).fit, X, y)
     assert loads[0] == ["auto", "cuda:1"]
     assert loads[1] == pytest.approx([400e6, 100e6], rel=0.001)
 
@@ -115,7 +115,7 @@ def test_a_worker_killed_midway_changes_nothing(client, tmp_path, monkeypatch):
         return estimator.score(X_test, y_test)
 
     local, before = search(), set(client.run(os.getpid).values())
-    monkeypatch.setattr(runner, "_FULL_PIECE", 3)  # several pieces for each worker
+    monkeypatch.setattr(runner, "_FULL_CHUNK", 3)  # several chunks for each worker
     with parallel_config("dask", client=client):
         assert_same_scores(search(scoring=dies_once), local)
     assert len(before & set(client.run(os.getpid, on_error="ignore").values())) == 1

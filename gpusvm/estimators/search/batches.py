@@ -1,4 +1,4 @@
-"""Training a stage's trials together, and judging each."""
+"""Training the trials of one matrix together, and evaluating each."""
 
 import copy
 import math
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils.metaestimators import _safe_split
 
 from ...solver import Batch, Ending, Progress, Solution, solve
 from ...solver.batch import offsets_of
@@ -18,8 +17,9 @@ from ..base import BaseSVM
 from ..plan import VARIABLE_BYTES, Part, Plan, held_out_decisions
 from ..schemes import Decoder
 from ..source import Source, checked_weights
-from .stages import Entry, Stage
-from .study import Findings, Result, Study, Trial, rows_of
+from .grouping import Fold, SharedMatrix
+from .study import Findings, Result, Study, Trial, Unbatched
+from .wrappers import final_estimator, with_final
 
 # Results come a batch at a time, so a batch is no larger than keeps the device busy: one variable for this
 # many of the multiply-adds that it does in a second.
@@ -27,19 +27,21 @@ _RATE_PER_VARIABLE = 5e4
 _MOST_FITS = 4096
 # A variable is held in its plan, in its own part and in the joined batch.
 _JOINED_VARIABLE_BYTES = 3 * VARIABLE_BYTES
-# What bad data or parameters raise. A trial that meets one is fitted alone, to fail as it would by itself.
-_REFUSALS = (ValueError, TypeError, MemoryError)
+_TOO_LARGE = "a batch does not fit in memory. Raise the memory limit, or free some memory"
 
 
 class _Fit(NamedTuple):
-    entry: Entry
+    trial: Trial
+    fold: Fold
+    svm: BaseSVM
     plan: Plan
     part: Part
-    held_out: np.ndarray  # the judged rows, if the solver is to give their decision values; otherwise empty
+    held_out: np.ndarray  # the evaluated rows, if the solver is to give their decision values; or empty
+    variables: int
 
 
 class _Decoding(NamedTuple):
-    """As much of a Model as turns decision values into answers."""
+    """As much of a Model as turns decision values into predictions."""
 
     decoder: Decoder | None
     sigmoids: np.ndarray | None
@@ -52,79 +54,105 @@ def _stand_in(svm: BaseSVM, decoding: _Decoding) -> Any:
     return stand_in
 
 
-class StageRunner:
-    """Trials that cannot be finished in a batch are added to `alone`.
+class BatchRunner:
+    """Trials that cannot be finished in a batch are added to `unbatched`.
 
     `progress` hears how many fits of the running batch are done.
     """
 
     def __init__(
-        self, study: Study, stage: Stage, alone: list[Trial], progress: Callable[[float], None] | None
+        self,
+        study: Study,
+        shared: SharedMatrix,
+        unbatched: list[Unbatched],
+        progress: Callable[[float], None] | None,
     ) -> None:
-        self._study, self._stage, self._alone, self._progress = study, stage, alone, progress
+        self._study, self._shared, self._unbatched, self._progress = study, shared, unbatched, progress
 
     def run(self) -> Findings:
-        entries = self._stage.entries
-        try:
-            self._load()
-        except _REFUSALS:
-            self._alone += [entry.trial for entry in entries]
+        if not self._load([trial for fold in self._shared.folds for trial in fold.trials]):
             return
         by_settings = defaultdict(list)
-        for entry in entries:
-            by_settings[type(entry.svm), entry.svm._settings(math.inf, None)].append(entry)
+        for fold in self._shared.folds:
+            for trial in fold.trials:
+                svm = self._svm_of(trial)
+                by_settings[type(svm), svm._settings(math.inf, None)].append((trial, fold))
         for alike in by_settings.values():
             for fits in self._batches(alike):
                 yield from self._run_batch(fits)
 
-    def _load(self) -> None:
-        entries, X = self._stage.entries, self._stage.X
-        self._source = source = Source(X, entries[0].svm)
-        if entries[0].svm.kernel == "precomputed" and source.X is not X and not np.array_equal(source.X, X):
-            raise ValueError("Only a training fold's block of the matrix may be made symmetric.")
-        # Class pairs make the number of variables unknown as yet, so this asks for all that parts may have.
-        self._data, memory = entries[0].svm._load(source, 1 << 28)
-        self._most_variables = memory // _JOINED_VARIABLE_BYTES
+    def _svm_of(self, trial: Trial) -> BaseSVM:
+        return final_estimator(self._study.estimator_of(trial))
 
-    def _batches(self, entries: list[Entry]) -> Iterator[list[_Fit]]:
-        handy = min(self._most_variables, self._data.backend.profile.rate / _RATE_PER_VARIABLE)
+    def _leave_out(self, trials: list[Trial], error: ValueError | MemoryError) -> None:
+        """A fit by itself can be cut into parts, and fails without spoiling the others."""
+        if isinstance(error, MemoryError):
+            self._unbatched.append(Unbatched(trials, _TOO_LARGE))
+        else:
+            self._unbatched.append(Unbatched(trials, f"their batch failed with {error!r}", error))
+
+    def _load(self, trials: list[Trial]) -> bool:
+        """Whether the matrix could be put on the device."""
+        svm, X = self._svm_of(trials[0]), self._shared.X
+        try:
+            self._source = source = Source(X, svm)
+        except (ValueError, TypeError, MemoryError) as error:  # the rows at fault may be in no training fold
+            self._unbatched.append(Unbatched(trials, f"X as a whole was refused with {error!r}"))
+            return False
+        if svm.kernel == "precomputed" and source.X is not X and not np.array_equal(source.X, X):
+            # Making all of it symmetric would change the test rows' values too.
+            self._unbatched.append(
+                Unbatched(trials, "the kernel matrix is not symmetric. Pass (K + K.T) / 2")
+            )
+            return False
+        try:
+            # The number of variables is not known yet, so this asks for all that parts may have.
+            self._data, memory = svm._load(source, 1 << 28)
+        except (ValueError, MemoryError) as error:
+            self._leave_out(trials, error)
+            return False
+        self._most_variables = memory // _JOINED_VARIABLE_BYTES
+        return True
+
+    def _batches(self, trials: list[tuple[Trial, Fold]]) -> Iterator[list[_Fit]]:
+        capacity = min(self._most_variables, self._data.backend.profile.rate / _RATE_PER_VARIABLE)
         fits: list[_Fit] = []
         total = 0
-        for entry in entries:
+        for trial, fold in trials:
             try:
-                fit, variables = self._planned(entry)
-            except _REFUSALS:
-                self._alone.append(entry.trial)
+                fit = self._planned(trial, fold)
+            except (ValueError, MemoryError) as error:
+                self._leave_out([trial], error)
                 continue
-            if fits and (total + variables > handy or len(fits) == _MOST_FITS):
+            if fits and (total + fit.variables > capacity or len(fits) == _MOST_FITS):
                 yield fits
                 fits, total = [], 0
             fits.append(fit)
-            total += variables
+            total += fit.variables
         if fits:
             yield fits
 
-    def _planned(self, entry: Entry) -> tuple[_Fit, int]:
-        """The fit, and its size in variables."""
-        split, source = entry.trial.split, self._source
-        weights = checked_weights(entry.sample_weight, len(entry.train))
-        plan = entry.svm._plan(source, entry.train, rows_of(split.y, split.train), weights)
+    def _planned(self, trial: Trial, fold: Fold) -> _Fit:
+        svm, source = self._svm_of(trial), self._source
+        weights = checked_weights(fold.sample_weight, len(fold.train))
+        plan = svm._plan(source, fold.train, fold.y, weights)
         # A plan also keeps 8 bytes for each row of the source.
         variables = plan.variables + 8 * source.count // _JOINED_VARIABLE_BYTES
         if variables > self._most_variables:
-            raise MemoryError("Only a lone fit is cut into parts.")
-        held_out, outputs = np.concatenate(entry.judged), len(plan.lengths)
+            raise MemoryError
+        held_out, outputs = np.concatenate(fold.evaluated), len(plan.lengths)
         if self._wants_model(variables, outputs, len(held_out)):
             held_out = held_out[:0]
-        return _Fit(entry, plan, next(plan.parts(math.inf)), held_out), variables + outputs * len(held_out)
+        part = next(plan.parts(math.inf))
+        return _Fit(trial, fold, svm, plan, part, held_out, variables + outputs * len(held_out))
 
-    def _wants_model(self, variables: int, outputs: int, judged: int) -> bool:
-        """Whether to build a model and ask it, rather than hold the judged rows out in every problem."""
-        if self._study.judge.needs_model or variables + outputs * judged > self._most_variables:
+    def _wants_model(self, variables: int, outputs: int, rows: int) -> bool:
+        """Whether to build a model and ask it, rather than hold the evaluated rows out in every problem."""
+        if self._study.evaluator.needs_model or variables + outputs * rows > self._most_variables:
             return True
         # A model computes each kernel value once for all class pairs, but it copies rows of the data.
         row_bytes = 16 * self._source.matrix.size / self._source.count
-        return outputs * judged > 2 * max(variables, judged) and outputs * _JOINED_VARIABLE_BYTES > row_bytes
+        return outputs * rows > 2 * max(variables, rows) and outputs * _JOINED_VARIABLE_BYTES > row_bytes
 
     def _run_batch(self, fits: list[_Fit]) -> Findings:
         started = time.perf_counter()
@@ -135,11 +163,9 @@ class StageRunner:
         rows = np.concatenate([fit.held_out for fit in fits for _ in range(len(fit.part.tasks))])
         batch = Batch.join([fit.part.batch for fit in fits]).holding_out(rows, counts)
         try:
-            solution = solve(
-                self._data, batch, fits[0].entry.svm._settings(math.inf, self._reporter(len(fits)))
-            )
-        except _REFUSALS:
-            self._alone += [fit.entry.trial for fit in fits]
+            solution = solve(self._data, batch, fits[0].svm._settings(math.inf, self._reporter(len(fits))))
+        except (ValueError, MemoryError) as error:
+            self._leave_out([fit.trial for fit in fits], error)
             return
 
         reports = solution.reports
@@ -152,54 +178,41 @@ class StageRunner:
         bounds = offsets_of(batch.lengths - batch.sizes)[firsts]
         for number, fit in enumerate(fits):
             if endings[number] >= Ending.UNBOUNDED:
-                self._alone.append(fit.entry.trial)
+                reason = f"in a batch their problems were {Ending(endings[number]).label}"
+                self._unbatched.append(Unbatched([fit.trial], reason))
                 continue
             if len(fit.held_out):
-                result = self._judge_values(fit, decisions[bounds[number] : bounds[number + 1]])
+                result = self._evaluate_decisions(fit, decisions[bounds[number] : bounds[number + 1]])
             else:
-                result = self._judge_model(fit, solution.part(batch, firsts[number], firsts[number + 1]))
-            yield fit.entry.trial, {**result, "fit_time": seconds[number], "ending": int(endings[number])}
+                result = self._evaluate_model(fit, solution.part(batch, firsts[number], firsts[number + 1]))
+            yield fit.trial, {**result, "fit_time": seconds[number], "ending": int(endings[number])}
 
     def _reporter(self, fits: int) -> Callable[[Progress], None] | None:
         progress = self._progress
         return (lambda state: progress(fits * state.finished / state.problems)) if progress else None
 
-    def _judge_values(self, fit: _Fit, decisions: np.ndarray) -> Result:
-        """`decisions` has each output's judged rows, then the calibration folds' rows."""
-        entry, judged = fit.entry, len(fit.part.tasks) * len(fit.held_out)
-        sigmoids = fit.part.sigmoids(decisions[judged:]) if fit.part.calibration else None
-        values, first = decisions[:judged].reshape(-1, len(fit.held_out)).T, 0
-        inputs = [values[first : (first := first + len(rows))] for rows in entry.judged]
-        stand_in = _stand_in(entry.svm, _Decoding(fit.plan.decoder, sigmoids))
-        return self._study.judge.verdict(stand_in, inputs, entry.trial.split)
+    def _evaluate_decisions(self, fit: _Fit, decisions: np.ndarray) -> Result:
+        """`decisions` has each output's evaluated rows, then the calibration folds' rows."""
+        count = len(fit.part.tasks) * len(fit.held_out)
+        sigmoids = fit.part.sigmoids(decisions[count:]) if fit.part.calibration else None
+        values, first = decisions[:count].reshape(-1, len(fit.held_out)).T, 0
+        inputs = [values[first : (first := first + len(rows))] for rows in fit.fold.evaluated]
+        return self._evaluate_on(fit, _stand_in(fit.svm, _Decoding(fit.plan.decoder, sigmoids)), inputs)
 
-    def _judge_model(self, fit: _Fit, solution: Solution) -> Result:
-        entry, outcome = fit.entry, fit.part.outcome(solution, self._data)
-        svm = clone(entry.svm)
-        svm._adopt(
-            assemble(self._source, entry.train, svm._native_kernel(), fit.plan, [outcome]), entry.sample
-        )
+    def _evaluate_model(self, fit: _Fit, solution: Solution) -> Result:
+        study, fold, outcome = self._study, fit.fold, fit.part.outcome(solution, self._data)
+        svm = clone(fit.svm)
+        svm._adopt(assemble(self._source, fold.train, svm._native_kernel(), fit.plan, [outcome]), fold.sample)
         svm.memory_limit = self._data.room  # it predicts while the training data is still loaded
-        result = self._judge_svm(entry, svm)
-        svm.memory_limit = entry.svm.memory_limit
+        if fold.wrappers is None or study.evaluator.needs_model:
+            result = study.evaluate(with_final(fold.wrappers, svm), fit.trial.split)
+        else:
+            svm.__dict__.pop("feature_names_in_", None)  # the rows that are already transformed have no names
+            result = self._evaluate_on(fit, svm, [self._source.X[rows] for rows in fold.evaluated])
+        svm.memory_limit = fit.svm.memory_limit
         return result
 
-    def _judge_svm(self, entry: Entry, svm: BaseSVM) -> Result:
-        study, trial = self._study, entry.trial
-        if entry.front is None:
-            return judge_fitted(study, svm, trial)
-        if study.judge.needs_model:
-            pipeline = copy.copy(study.candidates[trial.candidate].estimator)
-            pipeline.steps = [*entry.front.steps, (pipeline.steps[-1][0], svm)]
-            return judge_fitted(study, pipeline, trial)
-        svm.__dict__.pop("feature_names_in_", None)  # the rows that are already transformed have no names
-        return study.judge.verdict(svm, [self._source.X[rows] for rows in entry.judged], trial.split)
-
-
-def judge_fitted(study: Study, estimator: Any, trial: Trial) -> Result:
-    """The verdict on a whole fitted estimator, which is given rows of the search's own X."""
-    split = trial.split
-    inputs = [
-        _safe_split(estimator, study.X, None, rows, split.train)[0] for rows in study.judge.judged_rows(split)
-    ]
-    return study.judge.verdict(estimator, inputs, split)
+    def _evaluate_on(self, fit: _Fit, svm: Any, inputs: list[Any]) -> Result:
+        """`inputs` go straight to the SVM. Its predictions still need any transform of the targets undone."""
+        estimator = with_final(fit.fold.wrappers, svm, transforms_features=False)
+        return self._study.evaluator.evaluate(estimator, inputs, fit.trial.split)

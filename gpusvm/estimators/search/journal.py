@@ -47,7 +47,7 @@ class Journal:
             else:
                 waiting.append(trial)
         for trial, result in runner(waiting):
-            if result["fit_error"] is None:
+            if result["ending"] is not None:  # a failed fit is tried again
                 self._append({"fit": key(trial), **{name: result[name] for name in _FIELDS}})
             yield trial, result
 

@@ -1,4 +1,4 @@
-"""Running a study's trials: in batches where they can be, alone where not, here or on workers."""
+"""Running a study's trials: in batches where they can be, one at a time where not, here or on workers."""
 
 import math
 import time
@@ -9,23 +9,26 @@ from itertools import chain, islice
 from typing import Any
 
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.pipeline import Pipeline
-from sklearn.utils.metaestimators import _safe_split
-from sklearn.utils.validation import _num_samples
-from tqdm import tqdm
+from sklearn.exceptions import ConvergenceWarning, EfficiencyWarning
 
+from ...sklearn_compat import row_count, split_rows
 from ...solver import Ending
-from ..base import BaseSVM
+from ..progress import status_display
 from ..workers import Workers
-from .batches import StageRunner, judge_fitted
-from .stages import stages_of
-from .study import Findings, Result, Study, Trial, svms_within
+from .batches import BatchRunner
+from .grouping import shared_matrices
+from .study import Findings, Result, Study, Trial, Unbatched, svms_within
 
 # Splits are drawn as they are needed, with about this many row numbers at a time.
 _ROWS_AT_ONCE = 1 << 22
-# A worker gets its trials in a few pieces, to even out the load, if each piece still fills a GPU.
-_PIECES_PER_WORKER, _FULL_PIECE = 8, 256
+# A worker gets its trials in a few chunks, to even out the load, if each chunk still fills a GPU.
+_CHUNKS_PER_WORKER, _FULL_CHUNK = 8, 256
+
+_ADVICE = {
+    Ending.PRECISION_FLOOR: "raise tol or nu, or lower C or degree",
+    Ending.STEP_LIMIT: "raise max_iter, or scale the features",
+    Ending.TIME_LIMIT: "raise max_time",
+}
 
 
 def run_trials(
@@ -34,78 +37,100 @@ def run_trials(
     """Each of about `count` trials with its result, in any order. Those of one split should be adjacent."""
     svm = next(svms_within([candidate.estimator for candidate in study.candidates]), None)
     workers = Workers(n_jobs, svm.device if svm else "cpu", study.X)
-    pieces = _pieces(study, iter(trials), count, workers.count)
-    endings: Counter[int] = Counter()
-    with tqdm(total=count, unit="fit", leave=False, disable=not verbose) as bar:
+    chunks = _chunks(study, iter(trials), count, workers.count)
+    endings: Counter[int | None] = Counter()
+    slow_fits = 0
+    with status_display("cross-validating", verbose, count) as show:
 
-        def show(running: float) -> None:
-            bar.update(max(endings.total() + int(running) - bar.n, 0))
+        def show_fits(in_running_batch: float = 0) -> None:
+            done = endings.total() + int(in_running_batch)
+            show(f"{done:,} of {count:,} fits", done)
 
         if workers.count:
-            findings = workers.map(_run_on_worker, study, pieces)
+            findings = workers.map(_run_on_worker, study, chunks)
         else:
-            findings = (_run_piece(study, piece, show if verbose else None) for piece in pieces)
+            findings = (_run_chunk(study, chunk, show_fits if verbose else None) for chunk in chunks)
+        show_fits()
         for trial, result in chain.from_iterable(findings):
             endings[result["ending"]] += 1
-            if verbose:
-                show(0)
+            show_fits()
+            if reason := result.pop("unbatched_because", None):
+                slow_fits += 1
+                if slow_fits == 2:  # a single one has lost nothing
+                    warn_of_no_batching(reason)
             yield trial, result
     _warn_of_limits(endings)
 
 
-def _warn_of_limits(endings: Counter[int]) -> None:
-    if stopped := sorted(ending for ending in endings if ending != Ending.CONVERGED):
-        causes = " and ".join(f"{endings[ending]:,} at the {Ending(ending).label}" for ending in stopped)
+def warn_of_no_batching(reason: str) -> None:
+    message = f"Fits run one at a time, which is slower than in batches, because {reason}."
+    warnings.warn(message, EfficiencyWarning, stacklevel=2)
+
+
+def _warn_of_limits(endings: Counter[int | None]) -> None:
+    causes = [
+        f"{endings[ending]:,} at the {ending.label} ({advice})"
+        for ending, advice in _ADVICE.items()
+        if endings[ending]
+    ]
+    if causes:
         warnings.warn(
-            f"Of {endings.total():,} fits, some ended before they converged: {causes}. Their scores are of "
-            "models that are not optimal. Raise the limit, scale the features, or try a smaller C.",
+            f"Of {endings.total():,} fits, some ended before they converged, so their scores may be off: "
+            f"{' and '.join(causes)}.",
             ConvergenceWarning,
             stacklevel=2,
         )
 
 
-def _pieces(study: Study, trials: Iterator[Trial], count: int, workers: int) -> Iterator[list[Trial]]:
-    size = max(_ROWS_AT_ONCE // max(_num_samples(study.X), 1), 1) * len(study.candidates)
+def _chunks(study: Study, trials: Iterator[Trial], count: int, workers: int) -> Iterator[list[Trial]]:
+    size = max(_ROWS_AT_ONCE // max(row_count(study.X), 1), 1) * len(study.candidates)
     if workers:
-        turns = min(math.ceil(count / workers / _FULL_PIECE), _PIECES_PER_WORKER)
-        size = min(size, math.ceil(count / (workers * turns or 1)))
-    while piece := list(islice(trials, size or 1)):
-        yield piece
+        per_worker = min(math.ceil(count / workers / _FULL_CHUNK), _CHUNKS_PER_WORKER)
+        size = min(size, math.ceil(count / (workers * per_worker or 1)))
+    while chunk := list(islice(trials, size or 1)):
+        yield chunk
 
 
 def _run_on_worker(study: Study, trials: list[Trial]) -> list[tuple[Trial, Result]]:
-    return list(_run_piece(study, trials, None))
+    return list(_run_chunk(study, trials, None))
 
 
-def _run_piece(study: Study, trials: list[Trial], progress: Callable[[float], None] | None) -> Findings:
-    alone: list[Trial] = []
-    for stage in stages_of(study, trials, alone):
-        yield from StageRunner(study, stage, alone, progress).run()
-    for trial in alone:
-        yield trial, _run_alone(study, trial)
+def _run_chunk(study: Study, trials: list[Trial], progress: Callable[[float], None] | None) -> Findings:
+    unbatched: list[Unbatched] = []
+    for shared in shared_matrices(study, trials, unbatched):
+        yield from BatchRunner(study, shared, unbatched, progress).run()
+    for its_trials, reason, unconfirmed_error in unbatched:
+        for trial in its_trials:
+            result = _run_unbatched(study, trial)
+            if result["ending"] is None:
+                unconfirmed_error = None
+            else:
+                result["unbatched_because"] = reason
+            yield trial, result
+        if unconfirmed_error:
+            unconfirmed_error.add_note("No fit fails outside the batch, so this may be a bug in gpusvm.")
+            raise unconfirmed_error
 
 
-def _run_alone(study: Study, trial: Trial) -> Result:
+def _run_unbatched(study: Study, trial: Trial) -> Result:
     """By the estimator's own `fit`."""
-    estimator, split = clone(study.candidates[trial.candidate].estimator), trial.split
-    started = time.perf_counter()
-    X, y = _safe_split(estimator, study.X, split.y, split.train)
+    estimator, split = clone(study.estimator_of(trial)), trial.split
+    X, y = split_rows(estimator, study.X, split.y, split.train)
+    params, started = study.fit_params_for(split), time.perf_counter()
     try:
-        estimator.fit(*([X] if y is None else [X, y]), **study.fit_params_for(split))
-    except Exception as error:
-        failure = study.judge.failure(estimator, error)
-        return {**failure, "fit_time": time.perf_counter() - started, "ending": int(Ending.CONVERGED)}
+        estimator.fit(*([X] if y is None else [X, y]), **params)
+    except Exception as error:  # as in scikit-learn, `error_score` says whether it is raised or reported
+        failure = study.evaluator.failure(estimator, error)
+        return {**failure, "fit_time": time.perf_counter() - started, "ending": None}
     seconds = time.perf_counter() - started
-    return {**judge_fitted(study, estimator, trial), "fit_time": seconds, "ending": _ending_of(estimator)}
+    return {**study.evaluate(estimator, split), "fit_time": seconds, "ending": _ending_of(estimator)}
 
 
 def _ending_of(estimator: Any) -> int:
-    """That of the SVM at the end of any searches and pipelines. Another model counts as converged."""
-    if isinstance(estimator, BaseSVM):
-        return int(estimator._fitted.summaries["ending"].max())
-    inner = estimator[-1] if isinstance(estimator, Pipeline) else getattr(estimator, "best_estimator_", None)
-    return int(Ending.CONVERGED) if inner is None else _ending_of(inner)
+    """The worst of any fitted SVM inside it. Another model counts as converged."""
+    fitted = (svm for svm in svms_within(estimator) if hasattr(svm, "n_iter_"))
+    return int(max((svm._fitted.summaries["ending"].max() for svm in fitted), default=Ending.CONVERGED))
 
 
 def converged(result: Result) -> bool:
-    return result["fit_error"] is None and result["ending"] == Ending.CONVERGED
+    return result["ending"] == Ending.CONVERGED

@@ -1,4 +1,4 @@
-"""What a search asks for: candidates, splits of the rows, and a judge for each fitted candidate."""
+"""What a search asks for: candidates, splits of the rows, and how to evaluate a fitted candidate."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,19 +6,18 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import _check_method_params
 
+from ...sklearn_compat import params_for_rows, split_rows, take_rows
 from ..base import BaseSVM
 
-#: One trial's findings, under the keys that scikit-learn's result tables are built from, and "ending".
+#: The keys that scikit-learn's result tables are built from, and "ending", which is None if the fit failed.
 Result = dict[str, Any]
 
 
 def rows_of(values: Any, rows: np.ndarray) -> Any:
     if values is None:
         return None
-    return values[rows] if type(values) is np.ndarray else _safe_indexing(values, rows)
+    return values[rows] if type(values) is np.ndarray else take_rows(values, rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +42,7 @@ class Candidate(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """One candidate, by its number, to be trained and judged on one split."""
+    """One candidate, by its number, to be trained and evaluated on one split."""
 
     candidate: int
     split: Split
@@ -52,18 +51,27 @@ class Trial(NamedTuple):
 Findings = Iterator[tuple[Trial, Result]]
 
 
-class Judge(Protocol):
+class Unbatched(NamedTuple):
+    """Trials that are left to their estimators' own `fit`."""
+
+    trials: list[Trial]
+    reason: str  # to follow "because" in a warning; empty where no speed is lost
+    #: What their batch raised. Bad data or parameters make one of them fail too; if not, it is raised again.
+    error: ValueError | None = None
+
+
+class Evaluator(Protocol):
     """Turns a trained candidate into a result."""
 
     @property
     def needs_model(self) -> bool:
-        """Whether it wants more of an estimator than its answers for the judged rows."""
+        """Whether it wants more of an estimator than its predictions for `rows`."""
 
-    def judged_rows(self, split: Split) -> list[np.ndarray]:
+    def rows(self, split: Split) -> list[np.ndarray]:
         """The sets of rows that it asks an estimator about."""
 
-    def verdict(self, estimator: Any, inputs: Sequence[Any], split: Split) -> Result:
-        """`inputs` is what to pass to `estimator` for each set of judged rows."""
+    def evaluate(self, estimator: Any, inputs: Sequence[Any], split: Split) -> Result:
+        """`inputs` is what to pass to `estimator` for each set of rows."""
 
     def failure(self, estimator: Any, error: Exception) -> Result:
         """The result of a fit that raised `error`, unless it is to be raised again."""
@@ -76,17 +84,28 @@ class Study:
     candidates: Sequence[Candidate]
     X: Any
     fit_params: Mapping[str, Any]
-    judge: Judge
+    evaluator: Evaluator
+
+    def estimator_of(self, trial: Trial) -> Any:
+        return self.candidates[trial.candidate].estimator
+
+    def evaluate(self, estimator: Any, split: Split) -> Result:
+        """The result of a whole fitted estimator, which is given rows of the search's own X."""
+        sides = self.evaluator.rows(split)
+        inputs = [split_rows(estimator, self.X, None, rows, split.train)[0] for rows in sides]
+        return self.evaluator.evaluate(estimator, inputs, split)
 
     def fit_params_for(self, split: Split) -> dict[str, Any]:
-        return _check_method_params(self.X, self.fit_params, split.train) if self.fit_params else {}
+        return params_for_rows(self.X, self.fit_params, split.train) if self.fit_params else {}
 
 
 def svms_within(value: Any) -> Iterator[BaseSVM]:
-    """This package's estimators anywhere in an estimator, a parameter grid or a list of those."""
+    """Our estimators anywhere in a fitted or unfitted estimator, a grid or a list of those."""
     if isinstance(value, BaseSVM):
         yield value
-    elif isinstance(value, BaseEstimator | Mapping | list | tuple):
-        value = value.get_params(deep=False) if isinstance(value, BaseEstimator) else value
+    elif isinstance(value, BaseEstimator) or "estimator" in getattr(value, "__dict__", ()):
+        # The second kind is how CalibratedClassifierCV holds what it has fitted.
+        yield from svms_within(vars(value))
+    elif isinstance(value, Mapping | list | tuple):
         for member in value.values() if isinstance(value, Mapping) else value:
             yield from svms_within(member)
