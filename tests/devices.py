@@ -1,7 +1,9 @@
 """Putting the emulator behind device="cuda"."""
 
 import ctypes
+import weakref
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from unittest import mock
 
@@ -26,12 +28,49 @@ def emulated_gpu(**options):
         "device_name": lambda index: "Emulated GPU",
         "device_of": lambda address: 0,
     }
-    with mock.patch.multiple(runtime, **swapped), mock.patch.object(discovery, "gpu_present", lambda: True):
-        discovery._working_gpu.cache_clear()
-        try:
-            yield emulator
-        finally:
-            discovery._working_gpu.cache_clear()
+    with (
+        mock.patch.multiple(runtime, **swapped),
+        mock.patch.multiple(discovery, gpu_present=lambda: True, _opened={}),
+    ):
+        yield emulator
+
+
+class Meter:
+    """Counts a runtime's device memory. Beyond `capacity`, the runtime's own allocator is made to fail."""
+
+    def __init__(self, runtime, capacity):
+        self._allocate, self._capacity = runtime.allocate, capacity
+        self.allocated = self.peak = 0
+
+    def free_memory(self):
+        return self._capacity - self.allocated
+
+    def allocate(self, size, on_host=False):
+        if on_host:
+            return self._allocate(size, on_host)
+        address, owner = self._allocate(size if size <= self.free_memory() else 1 << 45)
+        block = Block(owner)
+        self._charge(size)
+        weakref.finalize(block, self._charge, -size)
+        return address, block
+
+    def _charge(self, size):
+        self.allocated += size
+        self.peak = max(self.peak, self.allocated)
+
+
+@dataclass
+class Block:
+    owner: object
+
+
+@contextmanager
+def metered_gpu(capacity=1 << 30):
+    """Gives GPU 0, real or emulated, that many bytes. Yields its Meter."""
+    runtime = discovery.kernels_for(0).runtime
+    meter = Meter(runtime, capacity)
+    with mock.patch.multiple(runtime, allocate=meter.allocate, free_memory=meter.free_memory):
+        yield meter
 
 
 class ForeignArray:

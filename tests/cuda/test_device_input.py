@@ -26,6 +26,7 @@ def test_every_type_and_layout_is_read_in_place(backend, rng, dtype):
         assert np.array_equal(
             backend.read(backend.load(matrix, None, 1 << 30)[0].values), X.astype(float).ravel()
         )
+        assert np.array_equal(matrix.to_numpy(), X.astype(float))
         assert np.array_equal(matrix.row_range(1, 4)[[2, 0]], X[[3, 1]].astype(float))
         assert np.array_equal(DeviceMatrix.to_host(ForeignArray(X[:, 1])), X[:, 1])
         moments = X.astype(float).mean(axis=1), X.astype(float).var(axis=1)
@@ -61,6 +62,36 @@ def test_an_array_that_kernels_cannot_read_is_refused(emulator, change, message)
     X.__cuda_array_interface__.update(change)
     with pytest.raises(ValueError, match=message):
         DeviceMatrix(X)
+
+
+def with_mask(array, valid, form):
+    masked = ForeignArray(array)
+    mask = ForeignArray(valid if form == "booleans" else np.packbits(valid, bitorder="little"))
+    if form == "bits":  # as cuDF hands it over; later versions pass the bytes
+        mask.__cuda_array_interface__.update(shape=array.shape, typestr="<t1")
+    masked.__cuda_array_interface__["mask"] = mask
+    return masked
+
+
+@pytest.mark.parametrize("form", ["booleans", "bits", "bytes"])
+@pytest.mark.parametrize("name", ["X", "y", "sample_weight"])
+def test_a_null_is_refused(emulator, name, form):
+    X, y = blobs(40)
+    inputs = {"X": X, "y": y, "sample_weight": np.ones(40)}
+    valid = np.ones(inputs[name].shape, bool)
+    valid.flat[-3] = False
+    inputs[name] = with_mask(inputs[name], valid, form)
+    for model in (gpusvm.SVC(), gpusvm.SVR()):
+        with pytest.raises(ValueError, match=r"null values.*dropna"):
+            model.fit(**inputs)
+
+
+def test_a_mask_that_marks_nothing_is_accepted(emulator):
+    X, y = blobs(40)
+    model = gpusvm.SVC().fit(*(with_mask(each, np.ones(each.shape, bool), "booleans") for each in (X, y)))
+    assert np.array_equal(model.predict(X), gpusvm.SVC().fit(X, y).predict(X))
+    with pytest.raises(ValueError, match="null values"):
+        model.predict(with_mask(X, X > 0, "booleans"))
 
 
 def check_fit_from(to_device):

@@ -2,13 +2,19 @@
 
 import subprocess
 import sys
+import threading
+from importlib.metadata import Distribution
+from pathlib import Path
 from types import SimpleNamespace
 
+import cupy
 import pytest
 from cupy.cuda.runtime import CUDARuntimeError
 
-from gpusvm.backends import DeviceError, DeviceWarning, open_backend
-from gpusvm.backends.cuda import discovery, runtime
+from cuda import pathfinder
+from gpusvm import backends
+from gpusvm.backends import DeviceError, DeviceWarning, backend_for_prediction, open_backend
+from gpusvm.backends.cuda import discovery, installation, runtime
 
 
 @pytest.fixture
@@ -28,7 +34,7 @@ def machine(monkeypatch):
         monkeypatch.setattr(runtime, "device_count", fail)
         monkeypatch.setattr(runtime, "device_of", fail)
 
-    discovery._working_gpu.cache_clear()
+    monkeypatch.setattr(discovery, "_opened", {})
     return set_up
 
 
@@ -83,7 +89,76 @@ def test_a_working_gpu(emulator):
 def test_a_forked_child_does_not_inherit_a_gpu(emulator, monkeypatch):
     parents = discovery.kernels_for(0)
     monkeypatch.setattr(discovery, "os", SimpleNamespace(getpid=lambda: -1))
+    assert discovery.opened_gpu() is None
     assert discovery.kernels_for(0) is not parents
+
+
+@pytest.fixture
+def new_process(emulator, monkeypatch):
+    """No device has done anything yet."""
+    monkeypatch.setattr(backends, "_cpu_has_predicted", threading.Event())
+
+
+def test_a_small_prediction_opens_no_gpu(new_process):
+    assert backend_for_prediction("auto", None, 1).name == "cpu"
+    assert discovery.opened_gpu() is None
+    assert backend_for_prediction("auto", None, 1e12).name == "cuda:0"
+
+
+def test_a_small_prediction_takes_an_open_gpu_until_the_cpu_is_ready(new_process):
+    open_backend("auto")
+    assert backend_for_prediction("auto", None, 1).name == "cuda:0"
+    backend_for_prediction("cpu", None, 1)
+    assert backend_for_prediction("auto", None, 1).name == "cpu"
+    assert backend_for_prediction("cuda", None, 1).name == "cuda:0"
+
+
+def test_a_fit_and_a_small_prediction_on_a_gpu_need_no_numba():
+    script = """
+import sys
+import numpy as np
+from sklearn import svm
+from gpusvm import SVC
+from tests.devices import emulated_gpu
+X = np.random.default_rng(0).normal(size=(60, 3))
+with emulated_gpu(checked=False):
+    found = SVC(tol=1e-6).fit(X, X[:, 0] > 0).decision_function(X[:2])
+assert "numba" not in sys.modules
+assert np.allclose(found, svm.SVC(tol=1e-6).fit(X, X[:, 0] > 0).decision_function(X[:2]), atol=1e-4)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
+
+
+@pytest.mark.parametrize(("build", "has_wheel"), [(12090, True), (12090, False), (13000, True)])
+def test_cupy_gets_the_nvrtc_that_it_was_built_for(tmp_path, monkeypatch, build, has_wheel):
+    (wheel := tmp_path / "nvidia_cuda_nvrtc_cu12-12.9.dist-info").mkdir()
+    (wheel / "RECORD").write_text("libnvrtc.so.12,,\n" * has_wheel)
+    subprocess.run(["g++", "-shared", "-xc", "/dev/null", "-o", tmp_path / "libnvrtc.so.12"], check=True)
+    monkeypatch.setattr(installation.metadata, "distributions", lambda name: [Distribution.at(wheel)])
+    monkeypatch.setattr(cupy.cuda.driver, "get_build_version", lambda: build)
+    bound, plain = [], pathfinder.load_nvidia_dynamic_lib
+
+    def first_use():
+        bound.append(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path)
+
+    monkeypatch.setattr(cupy.cuda.nvrtc, "getVersion", first_use)
+    assert installation.load_cupy.__wrapped__() is cupy
+    assert bound == [str(tmp_path / "libnvrtc.so.12")] * (build < 13000 and has_wheel)
+    assert pathfinder.load_nvidia_dynamic_lib is plain
+
+
+def test_cupy_takes_the_library_that_it_is_handed():
+    """The real CuPy and NVRTC, with pathfinder unable to find anything."""
+    script = """
+import cupy
+from cuda import pathfinder
+from gpusvm.backends.cuda import installation
+path = pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path
+pathfinder.load_nvidia_dynamic_lib = None
+installation._nvrtc_12, cupy.cuda.driver.get_build_version = lambda: path, lambda: 12090
+assert installation.load_cupy().cuda.nvrtc.getVersion() >= (12, 0)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_the_cpu_leaves_cuda_alone_for_a_later_fork():

@@ -7,7 +7,7 @@ import pytest
 
 from gpusvm.backends import layout
 from gpusvm.backends.cuda import arrays, discovery, sources
-from gpusvm.backends.cuda.device_matrix import Strided
+from gpusvm.backends.cuda.arrays import Strided
 from gpusvm.backends.cuda.launch import dtype_of
 
 RECORDS = {"Factor": layout.FACTOR, "Job": layout.JOB, "Status": layout.STATUS, "Block": layout.BLOCK}

@@ -8,7 +8,7 @@ from gpusvm.backends.cuda import sources
 from gpusvm.backends.cuda.backend import Tuning
 from gpusvm.backends.cuda.launch import expression
 from tests.cuda.kernel_list import DEFAULT, instantiations
-from tests.nvrtc import compile_cubins
+from tests.nvrtc import compile_cubin, compile_cubins
 
 SWEPT = [
     instantiations(Tuning(capacity=2048, smo_threads=threads, tile=tile, fill_tile=tile))
@@ -34,6 +34,15 @@ def test_default_kernels_use_no_local_memory(name, architecture):
 @pytest.mark.parametrize("name", ["gram", "update", "kernel_matrix", "fill", "smo"])
 def test_swept_kernels_use_no_local_memory(name):
     check(name, set().union(*(swept[name] for swept in SWEPT)) - DEFAULT[name], 90)
+
+
+@pytest.mark.parametrize("name", DEFAULT)
+def test_a_specialized_kernel_is_the_same_code_under_its_plain_name(name):
+    source, kernel = sources.joined(sources.kernels()[name][0]), expression(name, max(DEFAULT[name]))
+    template = compile_cubin(source, kernel, 75)
+    plain = compile_cubin(*sources.specialized(source, kernel), 75)
+    assert f"entry function '{name}'" in plain.log
+    assert (plain.registers, plain.shared_bytes) == (template.registers, template.shared_bytes)
 
 
 def test_no_kernel_is_left_out():

@@ -1,7 +1,10 @@
 """`CupyRuntime`: against CuPy's own classes where they need no driver, and on a GPU where there is one."""
 
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from types import SimpleNamespace
 from unittest import mock
 
 import cupy
@@ -10,7 +13,9 @@ import pytest
 from cupy.cuda.runtime import CUDARuntimeError
 
 import gpusvm
-from gpusvm.backends.cuda import arrays, discovery
+from gpusvm.backends.cuda import arrays, discovery, installation, sources
+from gpusvm.backends.cuda.backend import CudaBackend
+from gpusvm.backends.cuda.launch import Kernels
 from gpusvm.backends.cuda.runtime import CupyRuntime
 from gpusvm.backends.layout import JOB
 from tests.cuda.reference import blobs
@@ -23,6 +28,7 @@ CALLS = {
     "on host": lambda runtime: runtime.allocate(8, on_host=True),
     "write": lambda runtime: runtime.write(4096, np.zeros(1)),
     "read": lambda runtime: runtime.read(4096, np.zeros(1)),
+    "float64_cost": lambda runtime: runtime.float64_cost,
     "synchronize": lambda runtime: runtime.synchronize(),
     "compile": lambda runtime: runtime.compile("__global__ void nothing() {}", "nothing"),
 }
@@ -33,7 +39,8 @@ def driverless():
     """A runtime that does not stop at choosing its device."""
     with mock.patch.object(cupy.cuda, "MemoryPool"):
         runtime = CupyRuntime(0)
-    runtime._device = nullcontext()
+    runtime._current = nullcontext
+    runtime._trim_pool = lambda: None
     return runtime
 
 
@@ -67,6 +74,108 @@ def test_a_launch_passes_each_argument_by_value_on_the_default_stream(driverless
     assert (grid, block, options["stream"].ptr) == ((3, 2), (64,), 0)
     assert (type(struct), struct.size, struct.tobytes()) == (np.ndarray, 1, job.tobytes())
     assert [type(scalar) for scalar in scalars] == [np.uint64, np.int32]
+
+
+@pytest.mark.parametrize(("version", "expressions"), [("14.0.1", None), ("14.2.0", ["combine<float>"])])
+def test_a_kernel_is_compiled_in_a_way_that_cupy_caches(driverless, monkeypatch, version, expressions):
+    monkeypatch.setattr(cupy, "__version__", version)
+    with mock.patch.object(cupy, "RawModule") as module:
+        driverless.compile(sources.joined("expand.cu"), "combine<float>")
+    assert module.call_args.kwargs["name_expressions"] == expressions
+    assert ('extern "C"' in module.call_args.kwargs["code"]) == (expressions is None)
+    module().get_function.assert_called_once_with("combine<float>" if expressions else "combine")
+
+
+@pytest.mark.parametrize("ratio", [2, 32, 64])
+def test_plans_use_the_cards_own_cost_of_float64(driverless, ratio):
+    assert cupy.cuda.runtime.cudaDevAttrSingleToDoublePrecisionPerfRatio
+    with mock.patch.object(cupy.cuda, "Device") as device:
+        device().attributes = {"SingleToDoublePrecisionPerfRatio": ratio}
+        assert CudaBackend(Kernels(driverless)).profile.float64_cost == ratio
+
+
+class Pool:
+    """Like CuPy's, it holds on to a freed block until it is told otherwise."""
+
+    def __init__(self):
+        self.blocks = []
+
+    def malloc(self, size):
+        memory = Pointer()
+        self.blocks.append((size, weakref.ref(memory)))
+        return memory
+
+    def free_all_blocks(self):
+        self.blocks = [(size, memory) for size, memory in self.blocks if memory()]
+
+    def total_bytes(self):
+        return sum(size for size, _ in self.blocks)
+
+
+class Pointer:
+    ptr = 4096
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """GPUs that are opened by being chosen, as under CUDA 12 and 13."""
+    state = SimpleNamespace(current=0, opened=set(), busy=set(), pool=Pool())
+
+    def choose(index):
+        if index in state.busy:
+            raise CUDARuntimeError(46)
+        state.current = index
+        state.opened.add(index)
+
+    def context_state(index, flags, active):
+        active._obj.value = index in state.opened
+
+    monkeypatch.setattr(cupy.cuda, "MemoryPool", lambda: state.pool)
+    monkeypatch.setattr(cupy.cuda.runtime, "getDevice", lambda: state.current)
+    monkeypatch.setattr(cupy.cuda.runtime, "setDevice", choose)
+    driver = SimpleNamespace(cuDevicePrimaryCtxGetState=context_state)
+    monkeypatch.setattr(installation, "load_driver", lambda: driver)
+    return state
+
+
+@pytest.mark.parametrize("busy", [set(), {0}])
+def test_work_on_one_gpu_opens_no_other(machine, busy):
+    machine.busy = busy
+    CupyRuntime(1).allocate(8)
+    assert machine.opened == {1}
+
+
+@pytest.mark.parametrize("callers", [0, 2])
+def test_the_gpu_that_the_caller_uses_stays_current(machine, callers):
+    cupy.cuda.runtime.setDevice(callers)
+    CupyRuntime(1).allocate(8)
+    assert (machine.current, machine.opened) == (callers, {callers, 1})
+
+
+def test_the_pool_is_given_back_with_its_last_block(machine):
+    runtime = CupyRuntime(0)
+    for _ in range(2):
+        blocks = [runtime.allocate(150_000_000) for _ in range(4)]
+        del blocks[:3]
+        assert machine.pool.total_bytes() == 600_000_000  # the job may need them again
+        del blocks
+        assert machine.pool.total_bytes() == 0
+
+
+def test_a_small_pool_is_kept_for_the_next_job(machine):
+    CupyRuntime(0).allocate(1_000_000)
+    assert machine.pool.total_bytes() == 1_000_000
+
+
+@pytest.mark.cuda
+def test_a_fit_and_a_prediction_leave_no_memory_in_the_pool(gpu, monkeypatch):
+    monkeypatch.setattr("gpusvm.backends.cuda.runtime._KEPT_BYTES", 0)
+    gc.collect()  # an earlier test's arrays would count as a running job
+    X, y = blobs(300)
+    model = gpusvm.SVC(device="cuda").fit(X, y)
+    assert gpu._pool.total_bytes() == 0
+    model.predict(X)
+    assert gpu._pool.total_bytes() == 0
 
 
 @pytest.mark.cuda

@@ -22,6 +22,7 @@ class EmulatedRuntime:
     """
 
     name = "cuda:0"
+    float64_cost = 2.0
 
     def __init__(
         self, checked: bool = True, memory: int = 2 << 30, seed: int = 0, architecture: int = 900

@@ -12,7 +12,7 @@ from scipy import sparse
 from gpusvm import SVC, SVR, GridSearchCV
 from gpusvm.backends import cpu
 from tests import reference
-from tests.devices import emulated_gpu
+from tests.devices import metered_gpu
 from tests.solver.helpers import clusters, padded, traced_peak
 
 
@@ -100,33 +100,35 @@ DEVICE_JOBS = {
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("job", DEVICE_JOBS)
-def test_the_limit_holds_on_cuda(job, emulator):
+def test_the_limit_holds_on_cuda(job, cuda):
     make, options = DEVICE_JOBS[job]
     X, y = make()
     model = SVC(memory_limit=500_000, tol=1e-6, device="cuda", **options)
-    found = model.fit(X, y).decision_function(X)
-    assert emulator.peak <= 500_000
+    with metered_gpu() as meter:
+        found = model.fit(X, y).decision_function(X)
+    assert 0 < meter.peak <= 500_000
     expected = SVC(tol=1e-6, device="cpu", **options).fit(X, y).decision_function(X)
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("shape", [(60, 1500, 2), (60, 1100, 2), (48, 4, 6)], ids=["data", "wave", "waves"])
-def test_a_failed_allocation_is_retried_on_a_smaller_plan(shape):
+def test_a_failed_allocation_is_retried_on_a_smaller_plan(shape, cuda):
     X, y = clusters(*shape)
     many = np.tile(X, (2 if shape[1] > 4 else 40, 1))
-    with emulated_gpu(checked=False, memory=600_000) as emulator:
+    with metered_gpu(600_000) as meter:
         model = SVC(memory_limit="1GB", tol=1e-6, device="cuda").fit(X, y)
         found = model.decision_function(many)
-        assert emulator.allocated == 0
-    np.testing.assert_allclose(found, SVC(tol=1e-6).fit(X, y).decision_function(many), atol=1e-4)
+        assert meter.allocated == 0
+    expected = SVC(tol=1e-6, device="cpu").fit(X, y).decision_function(many)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 @pytest.mark.cuda
-def test_a_device_with_no_room_ends_in_a_clear_error():
+def test_a_device_with_no_room_ends_in_a_clear_error(cuda):
     X, y = reference.noisy_halves(60)
     model = SVC(memory_limit="1GB", device="cpu").fit(X, y).set_params(device="cuda")
-    with emulated_gpu(checked=False, memory=600):
+    with metered_gpu(600):
         for call in (lambda: model.fit(X, y), lambda: model.predict(X)):
             with pytest.raises(MemoryError, match="even on a smaller plan"):
                 call()

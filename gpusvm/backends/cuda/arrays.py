@@ -1,6 +1,7 @@
-"""Flat arrays in device memory."""
+"""Flat arrays and strided matrices in device memory."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,6 +22,23 @@ class DeviceArray:
         return DeviceArray(
             self.address + first * self.dtype.itemsize, self.size - first, self.dtype, self.owner
         )
+
+
+class Strided(NamedTuple):
+    """cuda/layout.cuh's struct."""
+
+    bytes: DeviceArray
+    row_stride: int
+    column_stride: int
+    width: int
+    kind: int
+    itemsize: int
+
+    @classmethod
+    def of(cls, address: int, owner: object, dtype: np.dtype, width: int, strides: Any = None) -> "Strided":
+        row_stride, column_stride = strides or (width * dtype.itemsize, dtype.itemsize)
+        data = DeviceArray(address, 0, np.dtype(np.uint8), owner)
+        return cls(data, row_stride, column_stride, width, ord(dtype.kind), dtype.itemsize)
 
 
 def empty(runtime: Runtime, size: int, dtype: DTypeLike, on_host: bool = False) -> DeviceArray:

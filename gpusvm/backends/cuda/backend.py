@@ -44,6 +44,7 @@ class CudaBackend:
             resident_grams=8192,
             cache_work=200,
             rate=2e12,
+            float64_cost=kernels.runtime.float64_cost,
         )
         self._scratch: dict[str, DeviceArray] = {}
         self._staged_jobs = b""

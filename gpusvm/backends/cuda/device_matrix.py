@@ -2,33 +2,15 @@
 
 import copy
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from . import arrays, discovery
-from .arrays import DeviceArray
+from .arrays import Strided
 from .launch import Kernels, blocks
-
-#: Kernels that give each row a warp run with this many threads, so a block has this many rows.
-THREADS, ROWS_PER_BLOCK = 256, 8
-
-
-class Strided(NamedTuple):
-    """cuda/layout.cuh's struct."""
-
-    bytes: DeviceArray
-    row_stride: int
-    column_stride: int
-    width: int
-    kind: int
-    itemsize: int
-
-    @classmethod
-    def of(cls, address: int, owner: object, dtype: np.dtype, width: int, strides: Any = None) -> "Strided":
-        row_stride, column_stride = strides or (width * dtype.itemsize, dtype.itemsize)
-        data = DeviceArray(address, 0, np.dtype(np.uint8), owner)
-        return cls(data, row_stride, column_stride, width, ord(dtype.kind), dtype.itemsize)
+from .points import ROWS_PER_BLOCK, THREADS
 
 
 def _interface(X: Any) -> dict[str, Any] | None:
@@ -42,13 +24,27 @@ def is_on_device(X: Any) -> bool:
     return type(X) is not np.ndarray and (isinstance(X, DeviceMatrix) or _interface(X) is not None)
 
 
+def _require_no_nulls(mask: Any) -> None:
+    """A mask is false where a value is null. cuDF's is one of bits, and is there only if some are null."""
+    if mask is None:
+        return
+    of_booleans = (_interface(mask) or {}).get("typestr", "").endswith("b1")
+    if not of_booleans or DeviceMatrix(mask, as_column=True).row_moments[0].min() < 1:
+        raise ValueError(
+            "The GPU array has a mask, which marks null values. "
+            "Remove those rows or fill in the values, as with cuDF's dropna() or fillna()."
+        )
+
+
 class DeviceMatrix:
     """Indexing it by an array of rows copies those rows to the host, as float64."""
 
     def __init__(self, X: Any, as_column: bool = False) -> None:
         interface = _interface(X)
         assert interface is not None
-        shape, strides = tuple(interface["shape"]), interface.get("strides")
+        _require_no_nulls(interface.get("mask"))
+        shape = self._given_shape = tuple(interface["shape"])
+        strides = interface.get("strides")
         self.dtype = np.dtype(interface["typestr"])
         if as_column and len(shape) == 1:
             shape, strides = (*shape, 1), strides and (*strides, 0)
@@ -67,16 +63,19 @@ class DeviceMatrix:
         self.gpu: str = self._kernels.runtime.name
         self._kernels.runtime.synchronize()  # its producer may still be writing, on any stream
 
+    def to_numpy(self, dtype: DTypeLike = np.float64) -> np.ndarray:
+        """A copy of the whole matrix on the host."""
+        rows = np.arange(self.shape[0])
+        if self.dtype.kind in "iu" and self.dtype.itemsize == 8:  # float64 would round large labels
+            halves = np.stack([self._as_halves(half)[rows] for half in (0, 1)], axis=-1)
+            return halves.astype(np.uint32).view(self.dtype)[..., 0].astype(dtype, copy=False)
+        return self[rows].astype(dtype, copy=False)
+
     @staticmethod
     def to_host(values: Any) -> np.ndarray:
-        """A vector or matrix on the host, in its own type."""
-        interface = _interface(values)
-        assert interface is not None
+        """`to_numpy` for a caller's labels or weights, which keep their type and shape."""
         matrix = DeviceMatrix(values, as_column=True)
-        if matrix.dtype.kind in "iu" and matrix.dtype.itemsize == 8:  # float64 would round large labels
-            halves = [matrix._as_halves(half)[np.arange(matrix.shape[0])] for half in (0, 1)]
-            return np.stack(halves, axis=-1).astype(np.uint32).view(matrix.dtype).reshape(interface["shape"])
-        return matrix[np.arange(matrix.shape[0])].astype(matrix.dtype).reshape(interface["shape"])
+        return matrix.to_numpy(matrix.dtype).reshape(matrix._given_shape)
 
     def _viewing(self, offset: int, **changes: int) -> "DeviceMatrix":
         view = copy.copy(self)

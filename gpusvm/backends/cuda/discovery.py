@@ -2,20 +2,15 @@
 
 import ctypes
 import os
-import sys
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from . import arrays, runtime
+from .backend import CudaBackend
+from .installation import load_driver as _driver
 from .launch import Kernels
 
-if TYPE_CHECKING:
-    from .backend import CudaBackend
-
-_DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _NO_GPU = (100, 34)  # CUDA_ERROR_NO_DEVICE, and CUDA_ERROR_STUB_LIBRARY from a toolkit's stand-in
 _CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 
@@ -47,13 +42,8 @@ class GpuReport:
     cure: str | None = None  # a command
 
 
-@cache
-def _driver() -> ctypes.CDLL | None:
-    """NVIDIA's driver. Asking it, and not CuPy, finds a GPU where CuPy is what is missing."""
-    try:
-        return ctypes.CDLL(_DRIVER_LIBRARY)
-    except OSError:
-        return None
+#: The GPUs that have compiled and run a kernel, by process and index: CUDA does not survive a fork.
+_opened: dict[tuple[int, int], Kernels] = {}
 
 
 def gpu_present() -> bool:
@@ -98,9 +88,7 @@ def _diagnosis(error: Exception, index: int) -> Unusable:
     return Unusable(f"CuPy cannot run on it ({cause}).", _install_command(index))
 
 
-@cache
-def _working_gpu(index: int, process: int) -> Kernels:
-    """A GPU that has compiled and run a kernel in this process. CUDA does not survive a fork."""
+def _tested_gpu(index: int) -> Kernels:
     if not gpu_present():
         raise Unusable("no NVIDIA GPU was found. Check nvidia-smi, and give a container --gpus all.")
     try:
@@ -122,7 +110,13 @@ def _working_gpu(index: int, process: int) -> Kernels:
 
 
 def kernels_for(index: int) -> Kernels:
-    return _working_gpu(index, os.getpid())
+    key = os.getpid(), index
+    return _opened.get(key) or _opened.setdefault(key, _tested_gpu(index))
+
+
+def opened_gpu() -> str | None:
+    """The first GPU that this process has used. Asking touches no CUDA."""
+    return next((f"cuda:{index}" for process, index in list(_opened) if process == os.getpid()), None)
 
 
 def gpu_holding(address: int) -> Kernels:
@@ -137,9 +131,7 @@ def gpu_holding(address: int) -> Kernels:
     return kernels_for(index)
 
 
-def open_gpu(index: int) -> "CudaBackend":
-    from .backend import CudaBackend
-
+def open_gpu(index: int) -> CudaBackend:
     return CudaBackend(kernels_for(index))
 
 

@@ -6,9 +6,11 @@ from scipy import sparse
 from ..layout import Cache, Points
 from ..protocol import Matrix
 from . import arrays
-from .arrays import DeviceArray
-from .device_matrix import ROWS_PER_BLOCK, THREADS, DeviceMatrix, Strided
+from .arrays import DeviceArray, Strided
 from .launch import Kernels, blocks
+
+#: Kernels that give each row a warp run with this many threads, so a block has this many rows.
+THREADS, ROWS_PER_BLOCK = 256, 8
 
 _STAGING_BYTES = 128 << 20
 
@@ -31,7 +33,7 @@ def _convert(
         arrays.empty(runtime, count, np.float64),
     )
     on_device = None if center is None else arrays.upload(runtime, center)
-    local = isinstance(X, DeviceMatrix) and X.gpu == runtime.name
+    local = getattr(X, "gpu", None) == runtime.name
     step = count if local else max(min(_STAGING_BYTES, room) // (8 * width), 1)
     for first in range(0, count, step):
         rows = min(step, count - first)
@@ -39,7 +41,7 @@ def _convert(
             matrix = X.strided
         else:
             part = (
-                X[np.arange(first, first + rows)] if isinstance(X, DeviceMatrix) else X[first : first + rows]
+                X.row_range(first, first + rows).to_numpy() if hasattr(X, "gpu") else X[first : first + rows]
             )
             staged = arrays.upload(runtime, part)
             matrix = Strided.of(staged.address, staged, part.dtype, width)
@@ -60,7 +62,7 @@ def load(
         values, norms, used = _convert(kernels, X.toarray() if sparse.issparse(X) else X, center, room)
         return _dense_points(kernels, values, norms, X.shape[1]), used
 
-    X = sparse.csr_array(X[np.arange(X.shape[0])] if isinstance(X, DeviceMatrix) else X, dtype=np.float64)
+    X = sparse.csr_array(X.to_numpy() if hasattr(X, "gpu") else X, dtype=np.float64)
     with np.errstate(over="ignore"):  # the solver names an overflow
         squares = sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape).sum(axis=1)
     runtime, on_host = kernels.runtime, 12 * X.nnz > room

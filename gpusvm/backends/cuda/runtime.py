@@ -3,10 +3,16 @@
 The tests replace this one class with an emulator, so it stays too small to hide a fault.
 """
 
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+
+from .installation import has_context, load_cupy
+from .sources import specialized
 
 #: Takes the grid, the threads per block and the arguments. Each argument is a NumPy scalar of the
 #: parameter's exact type: uint64 for a pointer, and a structured array of one element for a struct.
@@ -16,6 +22,9 @@ NVRTC_OPTIONS = ("--std=c++17",)
 
 # Larger blocks go back to the driver when freed, where other processes can have them.
 _POOLED_BYTES = 256 << 20
+# A pool of up to this size outlives its blocks, so that small jobs need not wait for the driver to allocate.
+# It is a fraction of what a CUDA context itself holds.
+_KEPT_BYTES = 64 << 20
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 
@@ -23,6 +32,10 @@ class Runtime(Protocol):
     """One CUDA device. Copies and launches run in the order in which they were issued."""
 
     name: str
+
+    @property
+    def float64_cost(self) -> float:
+        """Of a multiply-add, in float32 ones: 2 on an A100 or H100, and 32 or 64 on a T4 or an RTX card."""
 
     def free_memory(self) -> int:
         """Bytes that can still be allocated on the device."""
@@ -34,7 +47,7 @@ class Runtime(Protocol):
         """
 
     def write(self, address: int, source: np.ndarray) -> None:
-        """Copy a contiguous host array to the device."""
+        """Copy a contiguous host array to the device. This may wait for the kernels that are running."""
 
     def read(self, address: int, destination: np.ndarray) -> None:
         """Wait for the device, then fill a contiguous host array from it."""
@@ -46,6 +59,10 @@ class Runtime(Protocol):
         """Compile one kernel, named by a C++ expression such as `smo<float, 4>`."""
 
 
+class _Lease:
+    """Shared by all live blocks of a pool, so it ends with the last fit or prediction that is running."""
+
+
 class CupyRuntime:
     """A `Runtime` on a real GPU. All of its work goes to the default stream, whatever the caller's is.
 
@@ -53,20 +70,44 @@ class CupyRuntime:
     """
 
     def __init__(self, index: int) -> None:
-        import cupy
+        self.name, self._index = f"cuda:{index}", index
+        self._cupy = load_cupy()
+        self._api = self._cupy.cuda.runtime
+        self._pool = self._cupy.cuda.MemoryPool()  # our own, so that no allocator of the caller's applies
+        self._lease: Callable[[], _Lease | None] = lambda: None
 
-        self.name = f"cuda:{index}"
-        self._cupy, self._device = cupy, cupy.cuda.Device(index)
-        self._api = cupy.cuda.runtime
-        self._pool = cupy.cuda.MemoryPool()  # our own, so that no allocator of the caller's applies
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        """Unlike CuPy's `with Device`, returns only to a GPU that is in use: choosing one opens it."""
+        previous = self._api.getDevice()
+        self._api.setDevice(self._index)
+        try:
+            yield
+        finally:
+            if previous != self._index and has_context(previous):
+                self._api.setDevice(previous)
+
+    @cached_property
+    def float64_cost(self) -> float:
+        ratio = self._cupy.cuda.Device(self._index).attributes["SingleToDoublePrecisionPerfRatio"]
+        return max(ratio, 2)  # twice the bytes must be moved on any card
 
     def free_memory(self) -> int:
-        with self._device:
+        with self._current():
             return int(self._api.memGetInfo()[0] + self._pool.free_bytes())
+
+    def _trim_pool(self) -> None:
+        with self._current():
+            if self._pool.total_bytes() > _KEPT_BYTES:
+                self._pool.free_all_blocks()
 
     def allocate(self, size: int, on_host: bool = False) -> tuple[int, object]:
         cuda = self._cupy.cuda
-        with self._device:
+        if (lease := self._lease()) is None:
+            lease = _Lease()
+            self._lease = weakref.ref(lease)
+            weakref.finalize(lease, self._trim_pool).atexit = False
+        with self._current():
             try:
                 if on_host:
                     memory = cuda.PinnedMemory(size, self._api.hostAllocMapped | self._api.hostAllocPortable)
@@ -79,32 +120,36 @@ class CupyRuntime:
                 if error.status != _OUT_OF_MEMORY:
                     raise
                 raise MemoryError(f"{self.name} could not allocate {size / 1e6:,.0f} MB.") from None
-        return memory.ptr, memory
+        return memory.ptr, (lease, memory)  # a tuple lets go of its last item first
 
     def write(self, address: int, source: np.ndarray) -> None:
-        # From pageable memory this returns once the bytes are staged, without waiting for running kernels.
-        # A caller's array may be pinned and read later, but it outlives the fit.
-        with self._device:
+        # From pageable memory this returns once the bytes are staged, and the driver may first wait for the
+        # stream. A caller's array may be pinned and read later, but it outlives the fit.
+        with self._current():
             self._api.memcpyAsync(address, source.ctypes.data, source.nbytes, self._api.memcpyDefault, 0)
 
     def read(self, address: int, destination: np.ndarray) -> None:
-        with self._device:
+        with self._current():
             self._api.memcpy(destination.ctypes.data, address, destination.nbytes, self._api.memcpyDefault)
 
     def synchronize(self) -> None:
-        with self._device:
+        with self._current():
             self._api.deviceSynchronize()
 
     def compile(self, source: str, kernel: str) -> Launcher:
-        with self._device:
-            module = self._cupy.RawModule(code=source, options=NVRTC_OPTIONS, name_expressions=[kernel])
+        expressions: list[str] | None = [kernel]
+        # Given expressions, CuPy 14.0 skips its disk cache, and 14.1 does so with some drivers.
+        if self._cupy.__version__.startswith(("14.0.", "14.1.")):
+            (source, kernel), expressions = specialized(source, kernel), None
+        with self._current():
+            module = self._cupy.RawModule(code=source, options=NVRTC_OPTIONS, name_expressions=expressions)
             function = module.get_function(kernel)
         stream = self._cupy.cuda.Stream.null
 
         def launch(grid: tuple[int, ...], threads: int, arguments: tuple[Any, ...]) -> None:
             # CuPy asks a struct for its `__array_interface__`, which spells out every field, slowly.
             opaque = [item.view(f"V{item.itemsize}") if item.ndim else item for item in arguments]
-            with self._device:
+            with self._current():
                 function(grid, (threads,), tuple(opaque), stream=stream)
 
         return launch
@@ -112,19 +157,13 @@ class CupyRuntime:
 
 def device_count() -> int:
     """The GPUs that CUDA can see. Raises ImportError without CuPy, and CuPy's own errors without a driver."""
-    import cupy
-
-    return int(cupy.cuda.runtime.getDeviceCount())
+    return int(load_cupy().cuda.runtime.getDeviceCount())
 
 
 def device_name(index: int) -> str:
-    import cupy
-
-    return str(cupy.cuda.runtime.getDeviceProperties(index)["name"].decode())
+    return str(load_cupy().cuda.runtime.getDeviceProperties(index)["name"].decode())
 
 
 def device_of(address: int) -> int:
     """The GPU that holds an address."""
-    import cupy
-
-    return int(cupy.cuda.runtime.pointerGetAttributes(address).device)
+    return int(load_cupy().cuda.runtime.pointerGetAttributes(address).device)

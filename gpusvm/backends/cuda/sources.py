@@ -61,6 +61,21 @@ def joined(file: str) -> str:
     return expand(file) + "\n"
 
 
+def specialized(source: str, expression: str) -> tuple[str, str]:
+    """`source` with a kernel such as `smo<float, 4>` as a plain C function, and that function's name."""
+    name, _, arguments = expression.rstrip(">").partition("<")
+    head = re.search(rf"(?:template <([^>]*)>)?\s*(?=__global__ [^;{{]*? {name}\()", source)
+    assert head is not None
+    definitions = [
+        f"using {parameter.split()[1]} = {argument};"
+        if parameter.startswith("class ")
+        else f"constexpr {parameter} = {argument};"
+        for parameter, argument in zip((head[1] or "").split(", "), arguments.split(", "), strict=True)
+        if parameter
+    ]
+    return f'{source[: head.start()]}\n{" ".join(definitions)} extern "C" {source[head.end() :]}', name
+
+
 @cache
 def kernels() -> dict[str, tuple[str, list[Declaration]]]:
     """Each kernel's file and parameters."""
