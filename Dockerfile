@@ -1,10 +1,15 @@
 # See docs/docker.md. CUDA's libraries come as wheels and its driver from the host, so a slim base will do.
 FROM python:3.13-slim
 
-# 12 or 13. CUDA 13 needs driver 580 or later.
+# 12 or 13. CUDA 13 needs driver 580 or later, and a card of sm_75 (Turing) or later.
 ARG CUDA=12
 
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+# NVIDIA's container runtime mounts the driver only if the first is set, which `--gpus` does and
+# `--runtime nvidia` does not. GKE mounts it in /usr/local/nvidia, where the loader would not look.
+ENV NVIDIA_VISIBLE_DEVICES=all \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
+    PATH=$PATH:/usr/local/nvidia/bin \
     HOME=/cache \
     CUPY_CACHE_DIR=/cache/cupy \
     NUMBA_CACHE_DIR=/cache/numba

@@ -1,11 +1,14 @@
 """The benchmark, gpu-check and the set-up scripts."""
 
+import bz2
+import gzip
 import json
 import os
 import shutil
 import subprocess
 import sys
 import time
+from argparse import Namespace
 from itertools import combinations
 from pathlib import Path
 
@@ -16,7 +19,7 @@ from sklearn import svm
 from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from scripts.bench import comparison, optimality, steps, workloads
+from scripts.bench import comparison, downloads, gpu_check, optimality, steps, workloads
 from scripts.bench.isolation import isolated
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
@@ -137,6 +140,54 @@ def test_benchmark_goes_on_after_a_failure_and_leaves_large_workloads_out(tmp_pa
     assert ours["agreement"] == 1 and "descend" in ours["stages"]
 
 
+def test_each_published_workload_is_documented_and_says_where_its_data_is(tmp_path):
+    page = (SCRIPTS.parent / "docs" / "benchmarks.md").read_text(encoding="utf-8")
+    published = workloads.known(None, tmp_path)
+    assert len(published) == 15
+    for workload in published:
+        assert workload.name in page
+        assert list(workload.downloads) == workload.read.args[0]
+        assert all(origin["credit"] and origin["urls"] for origin in workload.downloads.values())
+
+
+TEXT = b"1 1:5 2:6\n0 1:7 2:8\n", b"1 1:9\n"
+IDX = bytes(16) + b"\5\6\7\10", bytes(8) + b"\1\0", bytes(16) + b"\11\0", bytes(8) + b"\1"
+
+
+@pytest.mark.parametrize(
+    ("contents", "suffix", "fields"),
+    [
+        (map(bz2.compress, TEXT), ".bz2", {}),
+        ([b"h,5,6\ng,7,8\nh,9,0\n"], ".data", {"format": "csv", "label": 0, "training_rows": 2}),
+        (map(gzip.compress, IDX), ".gz", {"format": "idx"}),
+    ],
+)
+def test_downloads_of_each_format_become_the_same_arrays(tmp_path, contents, suffix, fields):
+    urls = []
+    for number, content in enumerate(contents):
+        (file := tmp_path / f"{number}{suffix}").write_bytes(content)
+        urls.append(file.as_uri())
+    downloads.download(tmp_path / "made.npz", {"urls": urls, **fields})
+    with np.load(tmp_path / "made.npz") as made:
+        found = {name: made[name].tolist() for name in made}
+    assert found == {"X": [[5, 6], [7, 8]], "y": [1, 0], "X_test": [[9, 0]], "y_test": [1]}
+
+
+def test_missing_data_is_downloaded_once_and_only_on_request(tmp_path):
+    public, listing = tmp_path / "public", tmp_path / "w.toml"
+    listing.write_text(f'[some]\ndata = "some.xz"\n[downloads."some.xz"]\nurls = ["{public.as_uri()}"]\n')
+    chosen = workloads.known(listing, None)
+    with pytest.raises(OSError, match="add --download"):
+        downloads.provide_data(chosen, may_download=False)
+    with pytest.raises(OSError, match="cannot download file:"):
+        downloads.provide_data(chosen, may_download=True)
+    public.write_bytes(TEXT[0])
+    downloads.provide_data(chosen, may_download=True)
+    public.unlink()
+    downloads.provide_data(chosen, may_download=True)
+    assert chosen[0].load().X.toarray().tolist() == [[5, 6], [7, 8]]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_benchmark_measures_memory_at_two_sizes(tmp_path):
     options = ["--rows", "300", "--memory-limit", "30MB", "--device", "cpu", "--json", tmp_path / "run.json"]
@@ -148,17 +199,31 @@ def test_benchmark_measures_memory_at_two_sizes(tmp_path):
 
 
 def test_gpu_check_rehearses_on_the_emulator(tmp_path):
-    done = run(sys.executable, SCRIPTS / "gpu-check", "--emulator", "sparse", OUT=str(tmp_path))
+    done = run(sys.executable, SCRIPTS / "gpu-check", "--emulator", "sparse", "--output", tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     summary = (tmp_path / "summary.md").read_text(encoding="utf-8")
     assert done.stdout.endswith(summary)
     assert all("(emulated) | passed" in row for row in summary.splitlines()[2:])
-    assert all(finding in summary for finding in ("2 passed", "SMO step", "Tuning("))
+    assert all(finding in summary for finding in ("2 passed", "kernels launched", "SMO step", "Tuning("))
 
 
 def test_gpu_check_does_not_pass_without_a_gpu(tmp_path):
-    done = run(sys.executable, SCRIPTS / "gpu-check", OUT=str(tmp_path), CUDA_VISIBLE_DEVICES="")
+    done = run(sys.executable, SCRIPTS / "gpu-check", "--output", tmp_path, CUDA_VISIBLE_DEVICES="")
     assert done.returncode == 1 and "| GPU | FAILED |" in done.stdout
+
+
+def test_gpu_check_keeps_to_its_deadline(tmp_path):
+    done = run(
+        sys.executable, SCRIPTS / "gpu-check", "--emulator", "--deadline", "0.001", "--output", tmp_path
+    )
+    assert done.returncode == 1 and "| GPU (emulated) | TIMED OUT |" in done.stdout
+
+
+def test_gpu_check_hands_its_data_folder_to_the_benchmark(tmp_path):
+    options = Namespace(emulator=False, workloads=None, data=tmp_path, names=[], deadline=60)
+    commands = {step.name: " ".join(step.command) for step in gpu_check._measurements(options, tmp_path)}
+    assert f"--data {tmp_path}" in commands["benchmark"]
+    assert commands["large"].endswith(f"--data {tmp_path} --repeats 1 fashion covtype")
 
 
 def test_a_step_ends_at_the_deadline():
@@ -178,7 +243,7 @@ def set_up_with(programs, script, folder):
     """Run a copy of a set-up script, with shell one-liners for the programs that it calls."""
     shutil.copytree(SCRIPTS, folder / "scripts")
     (tools := folder / ".venv" / "bin").mkdir(parents=True)
-    for name in ("dirname", "sed"):
+    for name in ("dirname", "sed", "sort"):
         (tools / name).symlink_to(shutil.which(name))
     for name, line in programs.items():
         (tools / name).write_text(f"#!/bin/sh\n{line}\n")
@@ -187,11 +252,21 @@ def set_up_with(programs, script, folder):
 
 
 @pytest.mark.parametrize(
-    ("driver", "target"),
-    [("580.1.2", ".[cuda13]"), ("535.1", ".[cuda12]"), ("470.1", "."), ("No devices", ".")],
+    ("driver", "capabilities", "target"),
+    [
+        ("580.1.2", "7.5", ".[cuda13]"),
+        ("580.1.2", "12.0 9.0", ".[cuda13]"),
+        ("580.1.2", "7.0", ".[cuda12]"),
+        ("580.1.2", "12.0 6.1", ".[cuda12]"),
+        ("580.1.2", "N/A", ".[cuda12]"),
+        ("535.1", "9.0", ".[cuda12]"),
+        ("470.1", "N/A", "."),
+        ("No devices", "N/A", "."),
+    ],
 )
-def test_demo_installs_the_extra_for_the_driver(tmp_path, driver, target):
-    programs = {"python": "true", "pip": 'echo "$@"; false', "nvidia-smi": f"echo {driver}"}
+def test_demo_installs_the_extra_for_the_driver_and_the_cards(tmp_path, driver, capabilities, target):
+    answer = f'case $1 in *compute_cap) printf "%s\\n" {capabilities};; *) echo {driver};; esac'
+    programs = {"python": "true", "pip": 'echo "$@"; false', "nvidia-smi": answer}
     assert set_up_with(programs, "demo", tmp_path).stdout.endswith(f"-e {target}\n")
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from . import OURS, Record, latency, machine, memory, report, workloads
 from .comparison import compare, geometric_means
 from .contenders import PEERS, Contender, installed_peers, ours
+from .downloads import provide_data
 from .isolation import isolated
 from .sweep import sweep
 
@@ -35,8 +36,9 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=_DESCRIPTION)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="workloads to run, large or not; * is a wildcard")
-    add("--workloads", type=Path, metavar="TOML", help="default: a few generated workloads")
-    add("--data", type=Path, metavar="FOLDER", help="default: data/ beside the TOML file")
+    add("--workloads", type=Path, metavar="TOML", help="default: the published ones if --data is given")
+    add("--data", type=Path, metavar="FOLDER", help="their data; with neither, it is generated")
+    add("--download", action="store_true", help="first fetch the data files that are missing")
     add("--large", action="store_true", help="also run the workloads that are marked large")
     add("--peers", type=_peer_names, default=list(PEERS), help=f"'none', or some of {','.join(PEERS)}")
     add("--device", default="auto", help="gpusvm's device (default: auto)")
@@ -63,10 +65,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _chosen(options: argparse.Namespace) -> list[workloads.Workload]:
-    if options.workloads:
-        known = workloads.from_file(options.workloads, options.data or options.workloads.parent / "data")
-    else:
-        known = workloads.generated(tiny=options.emulator)
+    known = workloads.known(options.workloads, options.data, tiny=options.emulator)
     for pattern in options.names:
         if not any(fnmatch(workload.name, pattern) for workload in known):
             raise ValueError(f"no workload {pattern!r} among {', '.join(each.name for each in known)}")
@@ -108,8 +107,11 @@ def _progress(
 def main() -> None:
     parser = _parser()
     options = parser.parse_args()
+    if options.download and not (options.data or options.workloads):
+        parser.error("--download needs --data, the folder to fill")
     try:
         chosen = _chosen(options)
+        provide_data(chosen, options.download)
     except (OSError, ValueError, TypeError) as error:
         parser.error(str(error))
     for path in (options.json, options.markdown):

@@ -8,8 +8,11 @@ import numpy as np
 from scipy import sparse
 
 import gpusvm
+from gpusvm.backends import open_backend
 from gpusvm.backends.cuda import runtime, sources
+from gpusvm.backends.cuda.device_matrix import DeviceMatrix
 from gpusvm.backends.cuda.launch import Kernels
+from tests.devices import ForeignArray
 
 from . import Record, optimality
 from .contenders import device_context
@@ -22,6 +25,18 @@ def _is_right(model: str, X: Any, y: np.ndarray, params: Record) -> bool:
     return found.violation <= 2 * fitted.tol and np.isfinite(fitted.predict(X)).all()
 
 
+def _scatters(count: int) -> bool:
+    """A fit scatters only into a row cache, which no problem of a sanitizer's size needs."""
+    backend, values = open_backend("cuda"), np.arange(count, dtype=np.int32)
+    destination = backend.empty(count, np.int32)
+    backend.scatter(destination, values[::-1].copy(), values)
+    return np.array_equal(backend.read(destination), values[::-1])
+
+
+def _reads_in_place(X: np.ndarray) -> bool:
+    return np.allclose(DeviceMatrix(ForeignArray(X)).row_moments, (X.mean(axis=1), X.var(axis=1)))
+
+
 def exercise(rows: int) -> list[str]:
     """The cases that went wrong."""
     narrow, wide = clusters(rows, 5), clusters(rows // 2, 300, 3)
@@ -32,7 +47,9 @@ def exercise(rows: int) -> list[str]:
         "linear": ("SVC", narrow.X, narrow.y, {"kernel": "linear", "C": 0.01}),
         "regression": ("SVR", narrow.X[: rows // 2], narrow.X[: rows // 2, 0], {"C": 0.1}),
     }
-    return [name for name, case in cases.items() if not _is_right(*case)]
+    right = {name: _is_right(*case) for name, case in cases.items()}
+    right |= {"scatter": _scatters(rows), "device input": _reads_in_place(wide.X[:, ::2])}
+    return [name for name in right if not right[name]]
 
 
 def main() -> None:
@@ -49,9 +66,11 @@ def main() -> None:
         mock.patch.object(Kernels, "launch", noted_launch),
     ):
         wrong = exercise(40 if emulated else 1500)
-    print("Kernels not launched:", ", ".join(sorted(set(sources.kernels()) - launched)) or "none")
     if wrong:
-        sys.exit(f"Wrong models: {', '.join(wrong)}")
+        sys.exit(f"Wrong results: {', '.join(wrong)}")
+    if unwatched := sorted(set(sources.kernels()) - launched):
+        sys.exit(f"Kernels not launched: {', '.join(unwatched)}")
+    print(f"All {len(launched)} kernels launched")
 
 
 if __name__ == "__main__":

@@ -1,26 +1,25 @@
-"""Check and time the CUDA back end on this machine's GPU, within 8 minutes, installing nothing.
+"""Check and time the CUDA back end on this machine's GPU, installing nothing.
 
 Runs the GPU tests, compute-sanitizer if it is here, the benchmark and a sweep of the back end's sizes.
-It goes on after a failure and prints one table last. Logs go to $OUT, or else to a new temporary folder.
+It goes on after a failure and prints one table last.
 """
 
 import argparse
 import json
+import math
 import os
 import shutil
 import sys
 import tempfile
 import time
-import tomllib
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-from . import CHECKOUT, OURS, Record, report
+from . import CHECKOUT, OURS, Record, report, workloads
 from .report import figure
 from .steps import Outcome, Step, run
 
-_TOTAL_SECONDS = 465
 _OPEN_GPU = """
 import sys
 from bench.contenders import device_context
@@ -70,14 +69,15 @@ def _measurements(options: argparse.Namespace, folder: Path) -> Iterator[Step]:
         return
     # The CPU peers take minutes on real data, so they run on generated data only.
     on_gpu = ["--stages", "--peers", "thundersvm,cuml"]
-    if options.workloads:
-        on_gpu += ["--workloads", str(options.workloads.resolve())]
+    for name in ("workloads", "data"):
+        if path := getattr(options, name):
+            on_gpu += [f"--{name}", str(path.resolve())]
     yield benchmark("benchmark", 150, *on_gpu, "--timeout", "30", *options.names)
     yield benchmark("sweep", 60, "--sweep")
     yield benchmark("peers", 60, "narrow", "wide", "multiclass", "--timeout", "15")
-    listed = tomllib.loads(options.workloads.read_text()) if options.workloads and not options.names else {}
-    if large := [name for name, fields in listed.items() if fields.get("large")]:
-        yield benchmark("large", _TOTAL_SECONDS, *on_gpu, "--repeats", "1", *large)
+    listed = [] if options.names else workloads.known(options.workloads, options.data)
+    if large := [workload.name for workload in listed if workload.large]:
+        yield benchmark("large", options.deadline, *on_gpu, "--repeats", "1", *large)
 
 
 def _workload_row(result: Record) -> Row:
@@ -112,24 +112,28 @@ def _rows(step: Step, outcome: Outcome) -> Iterator[Row]:
 
 
 def _options() -> argparse.Namespace:
-    beside = CHECKOUT.parent / "shared" / "workloads.toml"
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="benchmark only these workloads")
-    parser.add_argument(
-        "--workloads", type=Path, metavar="TOML",
-        default=beside if beside.is_file() and beside.with_name("data").is_dir() else None,
-        help="with data/ beside it (default: ../shared/workloads.toml, or else generated workloads)",
-    )  # fmt: skip
-    parser.add_argument("--emulator", action="store_true", help="rehearse with no GPU, on tiny problems")
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="benchmark only these workloads")
+    add("--data", type=Path, metavar="FOLDER", help="the workloads' data (default: generated workloads)")
+    add("--workloads", type=Path, metavar="TOML", help="as for scripts/benchmark")
+    add("--output", type=Path, metavar="FOLDER", help="for the log and figures (default: a temporary one)")
+    add("--deadline", type=float, default=465, metavar="SECONDS", help="for all steps (default: 465)")
+    add("--emulator", action="store_true", help="rehearse with no GPU, on tiny problems")
     options = parser.parse_args()
-    if options.workloads and not options.workloads.is_file():
-        parser.error(f"there is no file {options.workloads}")
+    if not 0 < options.deadline < math.inf:
+        parser.error("--deadline must be a positive number of seconds")
+    try:
+        workloads.known(options.workloads, options.data)
+    except (OSError, ValueError, TypeError) as error:
+        parser.error(str(error))
     return options
 
 
 def main() -> None:
-    options, deadline = _options(), time.monotonic() + _TOTAL_SECONDS
-    folder = Path(os.environ.get("OUT") or tempfile.mkdtemp(prefix="gpu-check-")).resolve()
+    options = _options()
+    deadline = time.monotonic() + options.deadline
+    folder = Path(options.output or tempfile.mkdtemp(prefix="gpu-check-")).resolve()
     folder.mkdir(parents=True, exist_ok=True)
     paths = [str(CHECKOUT), str(CHECKOUT / "scripts"), os.environ.get("PYTHONPATH")]
     environment = {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "PYTHONUNBUFFERED": "1"}

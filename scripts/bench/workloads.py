@@ -15,6 +15,9 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from . import Record
 
+#: The workloads behind the figures in the docs.
+PUBLISHED = Path(__file__).with_name("workloads.toml")
+
 _SCALERS = {"minmax": MinMaxScaler, "standard": StandardScaler}
 
 
@@ -50,6 +53,7 @@ class Workload:
     dense: bool = False
     sparse: bool = False
     large: bool = False
+    downloads: dict[Path, Record] = field(default_factory=dict)  # where its files come from
 
     @property
     def is_regression(self) -> bool:
@@ -86,11 +90,21 @@ def _read(paths: list[Path]) -> Data:
 
 
 def from_file(path: Path, folder: Path) -> list[Workload]:
-    workloads = []
-    for name, fields in tomllib.loads(path.read_text()).items():
-        paths = [folder / fields.pop(key) for key in ("data", "test") if key in fields]
-        workloads.append(Workload(name, partial(_read, paths), **fields))
+    tables, workloads = tomllib.loads(path.read_text(encoding="utf-8")), []
+    origins = tables.pop("downloads", {})
+    for name, fields in tables.items():
+        files = [fields.pop(key) for key in ("data", "test") if key in fields]
+        downloads = {folder / file: origins[file] for file in files if file in origins}
+        read = partial(_read, [folder / file for file in files])
+        workloads.append(Workload(name, read, downloads=downloads, **fields))
     return workloads
+
+
+def known(path: Path | None, folder: Path | None, tiny: bool = False) -> list[Workload]:
+    """The workloads that --workloads and --data stand for."""
+    if path:
+        return from_file(path, folder or path.parent / "data")
+    return from_file(PUBLISHED, folder) if folder else generated(tiny)
 
 
 def clusters(rows: int, features: int, classes: int = 2) -> Data:
