@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         cross_validate,
         permutation_test_score,
     )
+    from .files.data.tables.encoder import TableEncoder
     from .files.models.model_file import load, save
 
 # Each name's module is imported on first use, so that `gpusvm --help` does not wait for scikit-learn.
@@ -31,6 +32,7 @@ _MODULES = {
     "cross_val_score": "estimators.search.validation",
     "cross_validate": "estimators.search.validation",
     "permutation_test_score": "estimators.search.validation",
+    "TableEncoder": "files.data.tables.encoder",
     "save": "files.models.model_file",
     "load": "files.models.model_file",
     "DeviceError": "backends",
@@ -47,6 +49,7 @@ __all__ = [
     "NuSVR",
     "OneClassSVM",
     "RandomizedSearchCV",
+    "TableEncoder",
     "cross_val_predict",
     "cross_val_score",
     "cross_validate",

@@ -12,7 +12,8 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.impute import SimpleImputer
 
 from .files.data.dataset import rows_per_chunk
-from .files.models.model_file import output_count, svm_input, svm_of
+from .files.models.input_schema import encoder_of
+from .files.models.steps import feature_steps, in_target_units, output_count, svm_input, svm_of
 
 try:
     from matplotlib import colormaps, colors, ticker
@@ -79,12 +80,15 @@ def decision_boundary(
 ) -> Axes:
     """The predictions over two features, with the margins, the support vectors and the rows of X.
 
-    `model` is an estimator, or a pipeline that fills and scales. Other features are held at their medians.
+    `model` is any that `gpusvm.save` takes. Other features are held at their medians.
     """
     require_drawable(model)
     svm, pair = svm_of(model), list(features)
     if len(set(pair)) != 2:
         raise ValueError("Give two different features.")
+    if encoder := encoder_of(model):
+        X = encoder.inverse_transform(encoder.transform(X))
+        feature_names = feature_names or encoder.get_feature_names_out().tolist()
     names = feature_names or getattr(
         X, "columns", [f"feature {place}" for place in range(svm.n_features_in_)]
     )
@@ -120,7 +124,7 @@ def _support_vectors(model: Any) -> np.ndarray:
     vectors = svm_of(model).support_vectors_
     vectors = vectors[_some(vectors.shape[0])]
     vectors = vectors.toarray() if sparse.issparse(vectors) else vectors
-    for _, step in getattr(model, "steps", [])[-2::-1]:
+    for step in reversed(feature_steps(model)):
         if len(vectors) and not isinstance(step, SimpleImputer):
             vectors = step.inverse_transform(vectors)
     return vectors
@@ -194,7 +198,7 @@ def _draw_values(ax: Axes, plane: _Plane, points: np.ndarray, y: np.ndarray | No
     """A regression's predictions with the true values on the same scale, or a one-class model's frontier."""
     svm = svm_of(plane.model)
     if is_regressor(svm):
-        values = plane.map(svm.predict)
+        values = plane.map(lambda rows: in_target_units(plane.model, svm.predict(rows)))
         both = values.ravel() if y is None else np.concatenate([values.ravel(), y])
         scale: dict[str, Any] = {"cmap": "viridis", "norm": colors.Normalize(both.min(), both.max())}
     else:

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from ..estimators.source import Source
 from ..files.data.dataset import Dataset
-from ..files.models.model_file import svm_of
+from ..files.models.steps import svm_of
 
 _SAMPLE_ROWS = 2000
 _NUS = [0.03, 0.06, 0.125, 0.25, 0.5]

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from ..files.data.schema import Schema
-from ..files.models.model_file import svm_of
+from ..files.data.tables.encoder import SCALERS, TableEncoder
+from ..files.models.steps import feature_steps, svm_of, target_scalers
 from .results import counted
 
 _MOST_LISTED = 12
@@ -32,7 +33,7 @@ def describe(model: Any, schema: Schema | None = None) -> dict[str, Any]:
         "estimator": type(svm).__name__,
         "parameters": parameters,
         "gamma": svm.gamma_ if svm.kernel in KERNELS_USING["gamma"] else None,
-        "preprocessing": [type(step).__name__ for _, step in getattr(model, "steps", ())[:-1]],
+        "preprocessing": _preprocessing(model),
         "rows": svm.shape_fit_[0],
         "features": svm.n_features_in_,
         "target": schema and schema.target,
@@ -59,6 +60,17 @@ def describe(model: Any, schema: Schema | None = None) -> dict[str, Any]:
         known = ["kernel", "multiclass", "probability", *svm._fitted.file.parameters]
         figures["parameters"] = {name: value for name, value in parameters.items() if name in known}
     return figures
+
+
+def _preprocessing(model: Any) -> list[str]:
+    """An encoder is named by its scaling, since every table has one."""
+    names = []
+    for step in feature_steps(model):
+        if not isinstance(step, TableEncoder):
+            names.append(type(step).__name__)
+        elif step.scale:
+            names.append(SCALERS[step.scale].__name__)
+    return names + [f"{type(scaler).__name__} of the target" for scaler in target_scalers(model)]
 
 
 def summary_fields(figures: dict[str, Any]) -> dict[str, str | None]:

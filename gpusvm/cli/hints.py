@@ -8,7 +8,7 @@ from sklearn.base import is_classifier
 from ..files.data.dataset import Dataset
 from ..files.data.schema import Schema
 from ..files.errors import quoted
-from ..files.models.model_file import svm_of
+from ..files.models.steps import svm_of
 from .messages import say
 
 _SAMPLE_ROWS = 500
@@ -28,8 +28,8 @@ def hint_at_scaling(svm: Any, data: Dataset, schema: Schema) -> None:
     if data.sparse:  # of the columns in use, since the others may be millions
         columns, places = np.unique(X.indices, return_inverse=True)
         low, high = np.zeros((2, len(columns)))
-        np.minimum.at(low, places, X.data)
-        np.maximum.at(high, places, X.data)
+        np.fmin.at(low, places, X.data)
+        np.fmax.at(high, places, X.data)
     else:
         columns, low, high = np.arange(X.shape[1]), np.fmin.reduce(X), np.fmax.reduce(X)
     with np.errstate(over="ignore"):

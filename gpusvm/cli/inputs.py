@@ -10,7 +10,8 @@ from ..files.data.dataset import Dataset, rows_per_chunk
 from ..files.data.options import ReadOptions
 from ..files.data.reading import read_chunks
 from ..files.data.schema import Schema
-from ..files.models.model_file import read_model, svm_of
+from ..files.models.model_file import read_model
+from ..files.models.steps import svm_of
 from .messages import say, shows_progress
 from .results import counted
 

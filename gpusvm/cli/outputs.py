@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from ..files.models.model_file import output_count, svm_input, svm_of
+from ..files.models.steps import output_count, svm_input, svm_of
 
 Extra = Literal["score", "probability"] | None
 

@@ -16,14 +16,12 @@ from ..files.data.options import ReadOptions
 from ..files.data.reading import read_training
 from ..files.data.schema import Schema, label_kind
 from ..files.errors import listed, quoted
+from ..files.models.input_schema import ENCODER_STEP, SVM_STEP, encoder_for, needs_encoder
 from ..matrices import dense_if_cheap
 from .description import KERNELS_USING
 from .inputs import report_reading
 from .messages import say
 from .options.model import ESTIMATORS
-
-#: The SVM's name in a pipeline, whose parameters are therefore "svm__C" and so on.
-SVM_STEP = "svm"
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class Recipe:
         )
         data, schema = read_training(path, options)
         report_reading(data)
-        if self.scale and data.sparse:
+        if self.scale and data.sparse and not needs_encoder(schema):
             data = replace(data, X=dense_if_cheap(data.X))
             schema = replace(schema, sparse=data.sparse)
             if data.sparse:
@@ -72,12 +70,14 @@ class Recipe:
             )
         return data, schema
 
-    def build(self, data: Dataset) -> Any:
+    def build(self, data: Dataset, schema: Schema) -> Any:
         """The estimator, or a Pipeline that ends in it where `data`, from `read`, is filled or scaled."""
         svm = self.estimator_class()
         svm.set_params(**{name: value for name, value in self.parameters.items() if hasattr(svm, name)})
         if "class_weight" in self.parameters:
             svm.set_params(class_weight=_class_weights(self.parameters["class_weight"], data.y))
+        if needs_encoder(schema) and (self.scale or data.filled_rows):
+            return Pipeline([(ENCODER_STEP, encoder_for(schema, self.scale)), (SVM_STEP, svm)])
         steps = []
         if data.filled_rows:
             from sklearn.impute import SimpleImputer

@@ -18,9 +18,10 @@ from ..estimators.search.journal import Journal
 from ..estimators.search.runner import run_trials
 from ..estimators.search.study import Findings, Study, Trial
 from ..files.data.dataset import Dataset
-from ..files.models.model_file import svm_of
+from ..files.models.input_schema import SVM_STEP
+from ..files.models.steps import svm_of
 from .messages import say, shows_progress
-from .recipe import SVM_STEP, svm_keywords
+from .recipe import svm_keywords
 from .results import counted
 
 

@@ -17,6 +17,7 @@ import gpusvm
 from gpusvm import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels
 from gpusvm.cli import main
 from gpusvm.files.data.schema import Schema
+from gpusvm.files.models.input_schema import with_schema
 from tests.libsvm.helpers import libsvm_predict, libsvm_train, nodes, problem
 
 (X, CLASSES), VALUES, TEST = problem(), problem(3)[1], problem(seed=1)[0]
@@ -38,7 +39,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 def export(model, kind, *options, schema=None, code=0):
     if model is not None:
-        gpusvm.save(model, "a.gpusvm", schema)
+        gpusvm.save(with_schema(model, schema) if schema else model, "a.gpusvm")
     arguments = ["export", "a.gpusvm", "--format", kind, "--json", *options]
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
     assert result.exit_code == code, result.output

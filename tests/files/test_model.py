@@ -232,9 +232,18 @@ def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "path", sorted(SAVED.glob("*/*.gpusvm")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
-def test_released_files_still_open(path):
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_released_files_still_open(tmp_path, path, saved_again):
     expected, model = json.loads((path.parent / "expected.json").read_text())[path.stem], gpusvm.load(path)
+    if saved_again:
+        gpusvm.save(model, tmp_path / "copy")
+        model, schema = read_model(tmp_path / "copy")
+        assert schema == read_model(path)[1]
     rows = np.array(expected.pop("X"))
+    if from_table := expected.pop("table.csv", None):  # what that version's `gpusvm predict` gave
+        method = getattr(model, next(iter(expected)))
+        frame = pd.read_csv(SAVED / "table.csv").iloc[:, ::-1]
+        np.testing.assert_allclose(method(frame), from_table, rtol=1e-9, atol=1e-9)
     for method, values in expected.items():
         outputs = getattr(model, method)(rows)
         if outputs.dtype.kind == "f":

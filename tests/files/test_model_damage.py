@@ -13,7 +13,7 @@ from scipy import sparse
 
 import gpusvm
 from gpusvm.files.errors import FileError
-from gpusvm.files.models.model_file import svm_of
+from gpusvm.files.models.steps import svm_of
 
 SAVED = Path(__file__).parent / "saved_models" / "version_1"
 NAMES = sorted(path.stem for path in SAVED.glob("*.gpusvm"))
@@ -78,7 +78,7 @@ def test_other_files(tmp_path):
 
 def test_a_newer_version(rewrite):
     header, arrays = contents("svc")
-    assert_refused(rewrite(header | {"version": 2}, arrays, zipfile.ZIP_DEFLATED), "version 2.*upgrade")
+    assert_refused(rewrite(header | {"version": 3}, arrays, zipfile.ZIP_DEFLATED), "version 3.*upgrade")
 
 
 def test_memory_bombs(rewrite):

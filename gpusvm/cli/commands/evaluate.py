@@ -43,7 +43,7 @@ def evaluate(
     from sklearn.base import is_classifier, is_regressor
 
     from gpusvm.files.errors import listed
-    from gpusvm.files.models.model_file import output_count, svm_of
+    from gpusvm.files.models.steps import output_count, svm_of
 
     from ..hints import hint_if_constant
     from ..inputs import load_model, stream

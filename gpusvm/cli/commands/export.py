@@ -39,7 +39,7 @@ def export(path: str, kind: str, output: str | None, as_json: bool) -> None:
     check_output(output, [path])
     model, schema = load_model(path)
     details = _to_libsvm(model, schema, output, path) if kind == "libsvm" else _to_onnx(model, schema, output)
-    if any(column.categories for column in schema.columns):
+    if schema.has_categories:
         say(
             "Note",
             "the export takes numbers, so one-hot encode its input; --json lists the features in order",
@@ -59,7 +59,10 @@ def _to_libsvm(model: Any, schema: "Schema", output: str, path: str) -> dict[str
 
     preprocessing, svm = split_pipeline(model)
     index_base = 1 if schema.index_base is None else schema.index_base
-    exported, range_path = export_model(svm, index_base), f"{output}.range" if preprocessing.scales else None
+    exported, range_path = (
+        export_model(model, index_base),
+        f"{output}.range" if preprocessing.scales else None,
+    )
     if range_path:
         ranges = range_file(preprocessing, index_base)
         check_output(range_path, [path])

@@ -62,14 +62,14 @@ def train(
 
 def prepare(recipe: "Recipe", path: str, reading: "ReadOptions") -> tuple[Any, "Dataset", "Schema"]:
     """The unfitted model and its training data."""
-    from gpusvm.files.models.model_file import svm_of
+    from gpusvm.files.models.steps import svm_of
 
     from ..hints import hint_at_scaling
     from ..inputs import require_device
 
     require_device(recipe.parameters.get("device"))
     data, schema = recipe.read(path, reading)
-    model = recipe.build(data)
+    model = recipe.build(data, schema)
     if not recipe.scale:
         hint_at_scaling(svm_of(model), data, schema)
     return model, data, schema
@@ -77,7 +77,9 @@ def prepare(recipe: "Recipe", path: str, reading: "ReadOptions") -> tuple[Any, "
 
 def fit_and_save(model: Any, data: "Dataset", schema: "Schema", output: str) -> dict[str, Any]:
     """Returns the figures for `report`."""
-    from gpusvm.files.models.model_file import save, svm_of
+    from gpusvm.files.models.input_schema import with_schema
+    from gpusvm.files.models.model_file import save
+    from gpusvm.files.models.steps import svm_of
 
     from ..description import describe
     from ..hints import hint_at_one_class
@@ -88,7 +90,7 @@ def fit_and_save(model: Any, data: "Dataset", schema: "Schema", output: str) -> 
     model.fit(data.X, data.y, **svm_keywords(model, sample_weight=data.sample_weight))
     figures = {"model": output, **describe(model, schema), "seconds": time.perf_counter() - started}
     svm_of(model).set_params(verbose=False)
-    save(model, output, schema)
+    save(with_schema(model, schema), output)
     hint_at_one_class(model, data)
     return figures
 

@@ -2,12 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from gpusvm.files.data.options import ReadOptions
 from gpusvm.files.data.schema import Column, Schema
 from gpusvm.files.errors import FileError, listed, quoted
+
+# What pandas, Arrow and R call the column of row labels that a file had no name for.
+_ROW_LABEL_NAME = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|\.\.\.1|(?i:row[ ._]?names?)")
+_MOST_INDEX_LEVELS = 3  # more columns than this that are named 1, 2, 3, ... are numbered, not unnamed
 
 
 @dataclass(frozen=True)
@@ -31,17 +36,25 @@ def plain_name(name: str) -> str:
 
 
 class Header:
-    """The names of a table's columns."""
+    """The names of a table's columns. One with no name is called by its position."""
 
     def __init__(self, names: Sequence[str], *, given: bool) -> None:
-        self.names = list(names)
+        self.names = [name or str(position + 1) for position, name in enumerate(names)]
         self.given = given
+        self.row_labels = _row_labels(self.names) if given else []
+        for position in self.row_labels:
+            if self.names.count(self.names[position]) > 1:  # as in pandas' header ",0,1,2"
+                self.names[position] = f"Unnamed: {position}"
         self._exact: dict[str, int] = {}
         self._plain: dict[str, list[int]] = {}
-        for position, name in enumerate(names):
+        for position, name in enumerate(self.names):
             if self._exact.setdefault(name, position) != position:
                 raise FileError(f"two columns are named {quoted(name)}; rename one, or check --skip-rows")
             self._plain.setdefault(plain_name(name), []).append(position)
+            if (
+                name == f"Unnamed: {position}"
+            ):  # how pandas reads a column that is called by its position here
+                self._plain.setdefault(str(position + 1), []).append(position)
 
     def find(self, name: str | None) -> int | None:
         if name is None:
@@ -61,7 +74,7 @@ class Header:
 
     def schema(self, roles: Roles, columns: list[Column]) -> Schema:
         return Schema(
-            n_features=sum(len(column.feature_names) for column in columns),
+            n_features=sum(column.width for column in columns),
             columns=tuple(columns),
             file_columns=tuple(self.names),
             has_header=self.given,
@@ -70,8 +83,16 @@ class Header:
         )
 
 
-def training_roles(header: Header, options: ReadOptions) -> Roles:
-    roles = stated_roles(header, options)
+def _row_labels(names: list[str]) -> list[int]:
+    """The unnamed columns that start a table, and any with a name that programs give to row labels."""
+    unnamed = list(takewhile(lambda p: names[p] in (str(p + 1), f"Unnamed: {p}"), range(len(names))))
+    if len(unnamed) > min(_MOST_INDEX_LEVELS, max(len(names) - 2, 1)):
+        unnamed = []
+    return [p for p, name in enumerate(names) if p in unnamed or _ROW_LABEL_NAME.fullmatch(name)]
+
+
+def training_roles(header: Header, options: ReadOptions, row_labels: Collection[int] = ()) -> Roles:
+    roles = stated_roles(header, options, row_labels)
     if roles.target is None and roles.features and not options.unlabelled:
         roles = replace(roles, features=roles.features[:-1], target=roles.features[-1])
     if not roles.features:
@@ -82,14 +103,14 @@ def training_roles(header: Header, options: ReadOptions) -> Roles:
 def later_roles(header: Header, options: ReadOptions, schema: Schema, *, labelled: bool) -> Roles:
     """The roles in a file given to a trained model; the features are in the model's order."""
     match = _match_names if header.given and schema.has_header else _match_positions
-    roles = match(header, stated_roles(header, options), schema)
+    roles = match(header, stated_roles(header, options, header.row_labels), schema)
     if labelled and roles.target is None:
         expected = f" {quoted(schema.target)}" if schema.target and schema.has_header else ""
         raise FileError(f"has no target column{expected}; name the column of true labels with --target")
     return roles if labelled else replace(roles, target=None, weights=None, groups=None)
 
 
-def stated_roles(header: Header, options: ReadOptions) -> Roles:
+def stated_roles(header: Header, options: ReadOptions, row_labels: Collection[int] = ()) -> Roles:
     stated = {
         "--target": options.target,
         "--id-column": options.id_column,
@@ -102,7 +123,8 @@ def stated_roles(header: Header, options: ReadOptions) -> Roles:
         raise FileError(
             f"the target {quoted(options.target)} is also named by another option; choose one use"
         )
-    features = [p for p in range(len(header.names)) if p != target and p not in others]
+    others |= {target, *row_labels}
+    features = [p for p in range(len(header.names)) if p not in others]
     return Roles(features, target, ids, weights, groups)
 
 
@@ -121,10 +143,13 @@ def _match_names(header: Header, stated: Roles, schema: Schema) -> Roles:
         )
     features = [position for position in found.values() if position is not None]
     target = header.find(schema.target)
-    spare = set(stated.features) - set(features)
+    ids = header.find(schema.id_column)
+    spare = set(stated.features) - {*features, ids}
+    if len(spare) > 1:
+        spare -= set(map(header.find, schema.file_columns))
     if schema.target is None and len(spare) == 1:
         target = spare.pop()
-    return _completed(stated, features, target, header.find(schema.id_column))
+    return _completed(stated, features, target, ids)
 
 
 def _match_positions(header: Header, stated: Roles, schema: Schema) -> Roles:

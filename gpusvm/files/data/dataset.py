@@ -1,13 +1,18 @@
 """Rows of a data file, in the form that estimators take."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 Matrix = Any  # a 2-D NumPy array or a SciPy CSR array
 
 CHUNK_CELLS = 1 << 22  # 32 MB as float64
+
+
+class Note(Protocol):
+    def __call__(self, text: str, topic: str | None = None) -> None:
+        """Tell the user, once for each topic."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Dataset:
     ids: np.ndarray | None = None
 
     column_sums: np.ndarray | None = None  # of X as it was read, from a reader that has them at hand
+    blank: np.ndarray | None = None  # marks a table's rows of empty cells, which are spacing and not data
     dropped_rows: int = 0  # left out for a missing value
     filled_rows: int = 0  # kept with a missing value: NaN in training data, filled in a chunk
     notes: tuple[str, ...] = ()  # for the user; each appears in one chunk only
@@ -35,7 +41,7 @@ class Dataset:
         return not isinstance(self.X, np.ndarray)
 
     def take(self, rows: slice | np.ndarray) -> "Dataset":
-        arrays = {name: getattr(self, name) for name in ("X", "y", "sample_weight", "groups", "ids")}
+        arrays = {name: getattr(self, name) for name in ("X", "y", "sample_weight", "groups", "ids", "blank")}
         return replace(self, **{name: array[rows] for name, array in arrays.items() if array is not None})
 
 

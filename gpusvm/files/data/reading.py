@@ -8,7 +8,7 @@ import numpy as np
 from gpusvm.files.data.dataset import Dataset, rows_per_chunk
 from gpusvm.files.data.formats import format_reader
 from gpusvm.files.data.labels import as_kind
-from gpusvm.files.data.missing import column_means, column_sums, filled, resolve_missing
+from gpusvm.files.data.missing import column_sums, fill_values, filled, resolve_missing
 from gpusvm.files.data.options import ReadOptions
 from gpusvm.files.data.schema import MAX_FEATURES, Schema, label_kind
 from gpusvm.files.data.source import open_source
@@ -21,8 +21,7 @@ _NO_ROWS = "has no rows of data; give a file with at least one"
 def read_training(path: FilePath, options: ReadOptions = _DEFAULTS) -> tuple[Dataset, Schema]:
     """A whole labelled file, and the schema to store with the model.
 
-    With `missing="fill"`, X keeps its NaNs, for a `SimpleImputer(keep_empty_features=True)` step that is
-    refitted in each fold.
+    With `missing="fill"`, X keeps its NaNs, for a step of the model that is refitted in each fold.
     """
     with reading(path), open_source(path, options) as source:
         data, schema = format_reader(source).read_whole(source)
@@ -38,6 +37,7 @@ def read_training(path: FilePath, options: ReadOptions = _DEFAULTS) -> tuple[Dat
         sums = data.column_sums  # one pass for the means and the NaN check
         if sums is None and not data.sparse:
             sums = column_sums(data.X)
+        rows_read = data.n_rows
         data = resolve_missing(
             data, schema, policy, 1, X_is_finite=sums is not None and np.isfinite(sums).all()
         )
@@ -47,13 +47,14 @@ def read_training(path: FilePath, options: ReadOptions = _DEFAULTS) -> tuple[Dat
             )
         if data.sample_weight is not None and not data.sample_weight.any():
             raise FileError("every weight is 0; give some rows a positive weight")
-        if sums is not None:
-            sums = column_sums(data.X) if data.dropped_rows else sums
-            schema = replace(schema, fill_values=column_means(data.X, sums))
+        schema = replace(schema, sparse=data.sparse)
+        if not data.sparse or schema.has_categories:
+            sums = sums if data.n_rows == rows_read else None
+            schema = replace(schema, fill_values=fill_values(data.X, schema, sums))
 
         y = None if data.y is None else as_kind(data.y, "number" if options.regression else None)
         kind = None if y is None else label_kind(y)
-        schema = replace(schema, label_kind=kind, sparse=data.sparse, missing=policy)
+        schema = replace(schema, label_kind=kind, missing=policy)
         return replace(data, y=y, notes=source.take_notes(), progress=1.0), schema
 
 

@@ -23,6 +23,10 @@ class Column:
     categories: tuple[str, ...] | None = None
 
     @property
+    def width(self) -> int:
+        return 1 if self.categories is None else len(self.categories)
+
+    @property
     def feature_names(self) -> list[str]:
         if self.categories is None:
             return [self.name]
@@ -42,29 +46,42 @@ class Schema:
     sparse: bool = False
     any_width: bool = False  # LIBSVM's models: features that no support vector has still count in distances
     missing: Missing = "error"
-    fill_values: tuple[float, ...] = ()  # each feature's training mean; empty for sparse data
+    fill_values: tuple[float, ...] = ()  # each feature's training mean; empty for a sparse file
 
     @property
     def feature_names(self) -> list[str]:
         """A name for each feature where the data came from a table, and an empty list otherwise."""
         return [name for column in self.columns for name in column.feature_names]
 
+    @property
+    def numeric_features(self) -> np.ndarray:
+        """The positions of a table's features that are not categories."""
+        is_numeric = [column.categories is None for column in self.columns]
+        return np.flatnonzero(np.repeat(is_numeric, [column.width for column in self.columns]))
+
+    @property
+    def has_categories(self) -> bool:
+        return any(column.categories for column in self.columns)
+
+    @property
+    def has_sparse_categories(self) -> bool:
+        return self.sparse and self.has_categories
+
     def feature_name(self, index: int) -> str:
         """The user's name for the column behind a feature."""
         if self.columns:
-            return [column.name for column in self.columns for _ in column.feature_names][index]
+            return [column.name for column in self.columns for _ in range(column.width)][index]
         return str(index + (1 if self.index_base is None else self.index_base))
 
     @classmethod
     def of_estimator(cls, estimator: Any) -> "Schema":
         """What can be known of the input of a model that was fitted in Python."""
         names = tuple(str(name) for name in getattr(estimator, "feature_names_in_", ()))
-        classes = getattr(estimator, "classes_", None)
         return cls(
             n_features=int(estimator.n_features_in_),
             columns=tuple(Column(name) for name in names),
             has_header=bool(names),
-            label_kind="number" if classes is None else label_kind(np.array(list(classes))),
+            label_kind=label_kind_of(estimator),
             sparse=hasattr(getattr(estimator, "support_vectors_", None), "indptr"),
         )
 
@@ -94,6 +111,11 @@ class Schema:
 
 def label_kind(labels: np.ndarray) -> LabelKind:
     return "boolean" if labels.dtype.kind == "b" else "number" if labels.dtype.kind in "iuf" else "text"
+
+
+def label_kind_of(estimator: Any) -> LabelKind:
+    classes = getattr(estimator, "classes_", None)
+    return "number" if classes is None else label_kind(np.array(list(classes)))
 
 
 def _damaged(part: str) -> FileError:

@@ -9,7 +9,8 @@ from gpusvm import kernels
 from gpusvm.estimators.model import Model
 from gpusvm.files.exchange.libsvm_import import ImportedModel, pairs_in
 from gpusvm.files.exchange.libsvm_model import KERNEL_PARAMETERS, LARGEST_INTEGER, SVM_TYPES, LibsvmModel
-from gpusvm.files.exchange.scaling import Preprocessing
+from gpusvm.files.exchange.scaling import Preprocessing, target_scaling
+from gpusvm.files.models.steps import svm_of
 from gpusvm.files.models.svm import ESTIMATORS
 
 _KERNEL_TYPES: dict[type, str] = {
@@ -33,8 +34,12 @@ def libsvm_labels(classes: np.ndarray) -> np.ndarray:
     return classes.astype(np.int64) if fit else np.arange(len(classes))
 
 
-def export_model(estimator: Any, index_base: int = 1, order: np.ndarray | None = None) -> LibsvmModel:
-    """`order` lists positions in `classes_` as the file is to have them. A refusal is a ValueError."""
+def export_model(whole: Any, index_base: int = 1, order: np.ndarray | None = None) -> LibsvmModel:
+    """The SVM, with any scaling of its target. A refusal is a ValueError.
+
+    `order` lists positions in `classes_` as the file is to have them.
+    """
+    estimator = svm_of(whole)
     model = estimator._fitted
     if isinstance(model, ImportedModel):
         return model.file
@@ -48,8 +53,12 @@ def export_model(estimator: Any, index_base: int = 1, order: np.ndarray | None =
     if expansion.kernel is not None:
         vectors = sparse.hstack([sparse.csr_array((vectors.shape[0], index_base)), vectors], format="csr")
     if decoder is None:
-        coefficients = weight * expansion.coefficients.toarray().T
-        return LibsvmModel(svm_type, kernel_type, parameters, -expansion.intercepts, coefficients, vectors)
+        origin, unit = target_scaling(whole)
+        coefficients, rho = (
+            unit * weight * expansion.coefficients.toarray().T,
+            -(origin + unit * expansion.intercepts),
+        )
+        return LibsvmModel(svm_type, kernel_type, parameters, rho, coefficients, vectors)
 
     classes = len(decoder.classes)
     order = np.arange(classes) if order is None else order

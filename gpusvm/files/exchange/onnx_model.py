@@ -16,7 +16,7 @@ from sklearn.base import is_regressor
 from gpusvm import kernels
 from gpusvm.files.exchange.onnx_classes import add_class_outputs
 from gpusvm.files.exchange.onnx_graph import Graph, Tensor
-from gpusvm.files.exchange.scaling import split_pipeline
+from gpusvm.files.exchange.scaling import split_pipeline, target_scaling
 from gpusvm.matrices import center_of, dense_if_cheap
 from gpusvm.solver import Expansion
 
@@ -40,6 +40,8 @@ def to_onnx(model: Any) -> ModelProto:
     if svm._fitted.decoder is not None:
         add_class_outputs(values, svm)
     elif is_regressor(svm):
+        origins, units = target_scaling(model)
+        values = values * units + origins
         prediction, row_shape = (values, [outputs]) if outputs > 1 else (values.take(0), [])
         graph.output("prediction", prediction, np.float64, row_shape)
     else:

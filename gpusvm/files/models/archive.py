@@ -13,7 +13,7 @@ from scipy import sparse
 from gpusvm.files.data.array_stream import ArrayStream
 from gpusvm.files.errors import FileError, quoted, require_memory
 
-VERSION = 1
+VERSION = 2
 
 _FORMAT = "gpusvm model"
 _HEADER = "header.json"

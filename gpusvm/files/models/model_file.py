@@ -5,34 +5,48 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from gpusvm.files.atomic import atomic_write
 from gpusvm.files.data.schema import Schema
+from gpusvm.files.data.tables.encoder import TableEncoder
 from gpusvm.files.errors import FilePath, reading
 from gpusvm.files.exchange.libsvm_import import import_model
 from gpusvm.files.exchange.libsvm_model import is_libsvm_model, read_libsvm_model
 from gpusvm.files.models.archive import Part, read_archive, require, write_archive
-from gpusvm.files.models.preprocessing import restored_step, stored_step
+from gpusvm.files.models.input_schema import EncodedSVM, schema_of, with_schema
+from gpusvm.files.models.preprocessing import (
+    restored_encoder,
+    restored_step,
+    restored_target_scaling,
+    stored_encoder,
+    stored_step,
+    stored_target_scaling,
+)
+from gpusvm.files.models.steps import feature_steps, scales_target, steps_of, svm_of
 from gpusvm.files.models.svm import restored_svm, stored_svm
 
 
-def save(model: Any, path: FilePath, schema: Schema | None = None) -> None:
-    """Write a fitted estimator, alone or in a Pipeline after an imputer and scalers, whole or not at all.
+def save(model: Any, path: FilePath) -> None:
+    """Write a fitted model, whole or not at all.
 
-    `schema` is how the command line turns a data file into this model's features.
+    It is an estimator, alone or in a Pipeline after a TableEncoder, an imputer and scalers. A regressor or
+    its pipeline may be in a TransformedTargetRegressor with a scaler.
     """
-    is_pipeline = isinstance(model, Pipeline)
-    named = [pair for pair in model.steps if pair[1] not in (None, "passthrough")] if is_pipeline else []
-    names, steps = zip(*named, strict=True) if is_pipeline else ((), (model,))
-    parts = [*map(stored_step, steps[:-1]), stored_svm(steps[-1])]
+    check_is_fitted(model)
+    steps = steps_of(model)
+    parts = [*(_stored(step, model) for step in steps[:-1]), stored_svm(steps[-1])]
     for part, step in zip(parts, steps, strict=True):
-        if hasattr(step, "feature_names_in_"):
+        if scales_target(step):
+            part.fields["pipeline"] = _step_names(step.regressor_)
+        elif hasattr(step, "feature_names_in_") and not isinstance(step, TableEncoder):
             part.fields["feature_names"] = step.feature_names_in_.tolist()
+    schema = schema_of(model)
     header = {
         "features": int(steps[-1].n_features_in_),
-        "pipeline": list(names) if is_pipeline else None,
+        "pipeline": _step_names(model),
         "schema": schema and schema.to_json(),
     }
     _restored(parts, Part(header))  # never write what could not be loaded
@@ -53,36 +67,58 @@ def read_model(path: FilePath) -> tuple[Any, Schema | None]:
         return _restored(*read_archive(file))
 
 
-def svm_of(model: Any) -> Any:
-    """The estimator itself, or a pipeline's last step."""
-    return model[-1] if isinstance(model, Pipeline) else model
+def _stored(step: Any, model: Any) -> Part:
+    if scales_target(step):
+        return stored_target_scaling(step)
+    is_first = step is feature_steps(model)[0]
+    return stored_encoder(step) if type(step) is TableEncoder and is_first else stored_step(step)
 
 
-def svm_input(model: Any, X: Any) -> Any:
-    """X as `svm_of(model)` takes it."""
-    return model[:-1].transform(X) if isinstance(model, Pipeline) and len(model) > 1 else X
-
-
-def output_count(model: Any) -> int:
-    """Predictions for one row: more than 1 for a multi-label or multi-output model, fitted in Python."""
-    svm = svm_of(model)
-    return 1 if is_classifier(svm) and svm._decoder.scheme != "multilabel" else len(svm.intercept_)
+def _step_names(model: Any) -> list[str] | None:
+    if not isinstance(model, Pipeline):
+        return None
+    return [name for name, step in model.steps if step not in (None, "passthrough")]
 
 
 def _restored(parts: list[Part], header: Part) -> tuple[Any, Schema | None]:
     features = header.count("features", least=1)
     schema = None if header.fields.get("schema") is None else Schema.from_json(header.fields["schema"])
     require(schema is None or schema.n_features == features, "features")
-    names = None if header.fields.get("pipeline") is None else header.names("pipeline")
-    require(parts and len(parts) == (1 if names is None else len(set(names))), "steps")
-
-    steps = [*(restored_step(part, features) for part in parts[:-1]), restored_svm(parts[-1], features)]
-    for part, step in zip(parts, steps, strict=True):
-        step.n_features_in_ = features
-        if "feature_names" in part.fields:
-            require(len(part.names("feature_names")) == features, "feature_names")
-            step.feature_names_in_ = np.array(part.fields["feature_names"], object)
-    for step, following in pairwise(steps):
+    model = _assembled(parts, header, features, schema)
+    for step, following in pairwise([*feature_steps(model), svm_of(model)]):
         if hasattr(following, "feature_names_in_"):  # it can only have seen names if it was handed a table
             step.set_output(transform="pandas")
-    return steps[0] if names is None else Pipeline(list(zip(names, steps, strict=True))), schema
+    # This is also the migration from version 1, which kept a table's schema and had no encoder.
+    return (model if schema is None else with_schema(model, schema)), schema
+
+
+def _assembled(parts: list[Part], owner: Part, features: int, schema: Schema | None) -> Any:
+    """The pipeline that `owner` names, or else one estimator. `schema` is for an encoder that comes first."""
+    names = None if owner.fields.get("pipeline") is None else owner.names("pipeline")
+    count = 1 if names is None else len(names)
+    require(0 < count <= len(parts) and (names is None or len(set(names)) == count), "steps")
+    *front, last = parts[:count]
+    steps = [
+        restored_encoder(part, None if place else schema)
+        if part.fields.get("type") == "TableEncoder"
+        else _with_input(restored_step(part, features), part, features)
+        for place, part in enumerate(front)
+    ]
+    if count == len(parts):
+        steps.append(_with_input(restored_svm(last, features), last, features))
+    else:
+        regressor = _assembled(parts[count:], last, features, None if front else schema)
+        require(is_regressor(regressor), "steps")
+        steps.append(restored_target_scaling(last, regressor, len(svm_of(regressor).intercept_)))
+    if names is None:
+        return steps[0]
+    is_from_file = len(parts) == 2 and getattr(steps[0], "schema", None) and steps[0].scale is None
+    return (EncodedSVM if is_from_file else Pipeline)(list(zip(names, steps, strict=True)))
+
+
+def _with_input(step: Any, part: Part, features: int) -> Any:
+    step.n_features_in_ = features
+    if "feature_names" in part.fields:
+        require(len(part.names("feature_names")) == features, "feature_names")
+        step.feature_names_in_ = np.array(part.fields["feature_names"], object)
+    return step

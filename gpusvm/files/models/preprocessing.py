@@ -1,11 +1,16 @@
-"""The scikit-learn steps that may come before the SVM, stored by their documented attributes."""
+"""The steps that may come before the SVM, stored by their documented attributes."""
 
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.dummy import DummyRegressor
 from sklearn.utils.validation import check_is_fitted
 
+from gpusvm.files.data.schema import Schema
+from gpusvm.files.data.tables.encoder import SCALERS, TableEncoder, column_names
 from gpusvm.files.models.archive import Part, require
 from gpusvm.files.models.parameters import restored_parameters, stored_parameters
 
@@ -24,6 +29,8 @@ _LAYOUTS = {
     ),
     "MaxAbsScaler": _Layout("sklearn.preprocessing", "clip copy", "scale max_abs"),
 }
+_TARGET_SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler")
+_COLUMN_LISTS = ("categorical", "numeric", "ignore")
 
 
 def _class_named(name: str) -> Any:
@@ -34,8 +41,8 @@ def stored_step(step: Any) -> Part:
     name = type(step).__name__
     if name not in _LAYOUTS or type(step) is not _class_named(name):
         raise ValueError(
-            f"A model file cannot hold the step {name}; before the SVM it takes {', '.join(_LAYOUTS)}. "
-            "Save the SVM alone, or pickle the pipeline."
+            f"A model file cannot hold the step {name}; before the SVM it takes a TableEncoder, then "
+            f"{', '.join(_LAYOUTS)}. Save the SVM alone, or pickle the pipeline."
         )
     check_is_fitted(step)
     layout = _LAYOUTS[name]
@@ -72,3 +79,69 @@ def restored_step(part: Part, features: int) -> Any:
         by_feature = np.ndim(part.arrays.get("rows_seen", 0))  # where the training data had NaN
         step.n_samples_seen_ = part.array("rows_seen", "f8", *[features] * by_feature)[()]
     return step
+
+
+def stored_encoder(encoder: TableEncoder) -> Part:
+    """Its schema is the file's."""
+    check_is_fitted(encoder)
+    fields = {
+        "type": "TableEncoder",
+        "scale": encoder.scale,
+        "missing": encoder.missing,
+        **{name: list(column_names(getattr(encoder, name))) for name in _COLUMN_LISTS},
+        "id_column": encoder.id_column,
+        "schema_given": encoder.schema is not None,
+    }
+    return Part(fields, {"origins": encoder.origins_, "units": encoder.units_})
+
+
+def restored_encoder(part: Part, schema: Schema | None) -> TableEncoder:
+    require(schema and schema.columns, "an encoder with no columns")
+    assert schema is not None
+    encoder = TableEncoder().set_params(
+        scale=None if part.fields.get("scale") is None else part.choice("scale", SCALERS),
+        missing=part.choice("missing", ("error", "fill")),
+        **{name: tuple(part.names(name)) for name in _COLUMN_LISTS},
+        id_column=part.value("id_column", str, type(None)),
+        schema=schema if part.value("schema_given", bool) else None,
+    )
+    encoder.schema_ = schema
+    encoder.origins_, encoder.units_ = (
+        part.array(key, "f8", schema.n_features) for key in ("origins", "units")
+    )
+    require((encoder.units_ > 0).all(), "units")
+    return encoder
+
+
+def stored_target_scaling(model: TransformedTargetRegressor) -> Part:
+    """Without its regressor, whose steps follow it."""
+    if type(model.transformer_).__name__ not in _TARGET_SCALERS:
+        raise ValueError(
+            "A model file holds a TransformedTargetRegressor only if its transformer is one of "
+            f"{', '.join(_TARGET_SCALERS)}. Use one of those, or pickle the model."
+        )
+    scaler = stored_step(model.transformer_)
+    fields = {
+        "type": "TransformedTargetRegressor",
+        "transformer": scaler.fields,
+        "check_inverse": bool(model.check_inverse),
+        "flat_target": model._training_dim == 1,
+    }
+    return Part(fields, scaler.arrays)
+
+
+def restored_target_scaling(part: Part, regressor: Any, outputs: int) -> TransformedTargetRegressor:
+    part.choice("type", ["TransformedTargetRegressor"])
+    stored = Part(part.value("transformer", dict), part.arrays)
+    stored.choice("type", _TARGET_SCALERS)
+    scaler = restored_step(stored, outputs)
+    scaler.n_features_in_ = outputs
+    # A token fit sets what scikit-learn keeps in private: whether predictions are a vector or a column.
+    model = TransformedTargetRegressor(DummyRegressor())
+    model.fit([[0]], [0] if part.value("flat_target", bool) else [[0]])
+    model.regressor, model.transformer = clone(regressor), clone(scaler)
+    model.regressor_, model.transformer_ = regressor, scaler
+    model.check_inverse = part.value("check_inverse", bool)
+    if hasattr(regressor, "feature_names_in_"):
+        model.feature_names_in_ = regressor.feature_names_in_
+    return model

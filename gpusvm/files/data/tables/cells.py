@@ -1,6 +1,7 @@
 """One column of a table as numbers, text or labels."""
 
 import re
+import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -38,13 +39,21 @@ class Cells:
         value = quoted(self.values[int(row)].as_py())
         return FileError(f"row {self.first_row + row}, column {quoted(self.name)}: {value} {problem}")
 
+    def empty(self) -> np.ndarray:
+        is_text = self.values.type in (pa.string(), pa.large_string())
+        return (pc.equal(self.text(), "") if is_text else self.values.is_null(nan_is_null=True)).to_numpy()
+
     def text(self) -> pa.ChunkedArray:
         """The cells without the spaces around them; a missing one is empty."""
+        values = self.values
+        if pa.types.is_floating(values.type):
+            values = pc.if_else(self.empty(), None, values)
         try:
-            return pc.utf8_trim_whitespace(self.values.cast(pa.string())).fill_null("")
+            return pc.utf8_trim_whitespace(values.cast(pa.string())).fill_null("")
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
             raise FileError(
-                f"column {quoted(self.name)} holds {quoted(self.values.type)}, not text; use --ignore"
+                f"column {quoted(self.name)} holds {quoted(self.values.type)}, not text; "
+                f"use --ignore {shlex.quote(self.name)}"
             ) from None
 
     def parse(self) -> tuple[pa.ChunkedArray, np.ndarray]:
@@ -75,6 +84,12 @@ class Cells:
         values = pc.index_in(text, pa.array(["false", "true"]))
         is_known = pc.or_(values.is_valid(), pc.is_in(text, pa.array(MISSING_MARKS)))
         return values.cast(pa.float64()) if pc.all(is_known).as_py() else None
+
+    def plain_values(self) -> pa.ChunkedArray:
+        """What programs that type a column keep of each cell: a number, true as 1 and false as 0, or null."""
+        numbers = self.parse()[0]
+        flags = pc.index_in(pc.ascii_lower(self.text()), pa.array(["false", "true"])).cast(pa.float64())
+        return pc.coalesce(flags, pc.if_else(pc.less(pc.abs(numbers), 2.0**53), numbers, None))
 
     def labels(self, kind: LabelKind | None) -> np.ndarray:
         """Labels of the model's kind, or else of one that keeps them as written. Missing ones are masked."""

@@ -1,21 +1,30 @@
-"""Learn what each column of a training table is, and turn columns into the feature matrix."""
+"""Learn what each column of a training table is, for a file and a data frame alike."""
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import takewhile
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpusvm.files.data.columns import plain_name
-from gpusvm.files.data.schema import Column
-from gpusvm.files.data.source import Source
+from gpusvm.files.data.columns import Header, Roles, plain_name, stated_roles, training_roles
+from gpusvm.files.data.dataset import Matrix, Note
+from gpusvm.files.data.options import ReadOptions
+from gpusvm.files.data.schema import Column, Schema
 from gpusvm.files.data.tables.cells import Cells
-from gpusvm.files.errors import FileError, quoted, require_memory
+from gpusvm.files.data.tables.identifiers import (
+    MIN_ROWS_TO_JUDGE,
+    identifier_error,
+    is_row_number,
+    may_be_identifier,
+)
+from gpusvm.files.data.tables.matrix import feature_matrix
+from gpusvm.files.errors import FileError, quoted
 
-_MIN_ROWS_TO_JUDGE = 10  # in fewer, any column's values may all differ
-_ID_NAME = re.compile(r"(?i:^(.*[\s_.-])?(id|uuid)$|^(index|idx|row|unnamed: 0)$)|[a-z]I[dD]$")
+# A dense row takes at most 1 KB, or ten times the memory of its cells. Wider ones are sparse.
+_DENSE_FEATURES, _DENSE_FEATURES_PER_COLUMN = 128, 10
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum):?")
 # Text that stands for a quantity, whose order and distances one-hot encoding would silently throw away.
 _QUANTITIES = {
@@ -24,13 +33,51 @@ _QUANTITIES = {
 }
 
 
-def learn_numbers(cells: Cells) -> pa.ChunkedArray | None:
+def learn_encoding(
+    header: Header, cells: Sequence[Cells], options: ReadOptions, note: Note
+) -> tuple[Matrix, Schema, Roles]:
+    """The feature matrix, how to build it again, and the other columns' roles."""
+    categorical = {header.resolve(name, "--categorical") for name in options.categorical}
+    numeric = {header.resolve(name, "--numeric") for name in options.numeric}
+    undecided = [p for p in stated_roles(header, options).features if p not in categorical | numeric]
+    named = [p for p in undecided if p not in header.row_labels]
+    numbered = set(takewhile(lambda position: is_row_number(cells[position]), named))  # these come first
+    row_labels = [p for p in undecided if p in header.row_labels or p in numbered]
+    for name in (header.names[position] for position in row_labels):
+        keep = f"--numeric {shlex.quote(name)}"
+        note(f"Column {quoted(name)} labels the rows and was left out; {keep} trains on it.")
+    roles = training_roles(header, options, row_labels)
+
+    features: list[tuple[Column, Cells]] = []
+    for position in roles.features:
+        column, numbers = cells[position], None
+        if position in numeric:
+            numbers = column.numbers()
+        elif position not in categorical:
+            numbers = _learn_numbers(column, is_first=position == roles.features[0])
+        if numbers is None and (categories := learn_categories(column)):
+            features.append((Column(column.name, categories), column))
+            note_similar_spellings(note, column.name, categories)
+        elif numbers is not None and not pc.all(numbers.is_null(nan_is_null=True), min_count=0).as_py():
+            features.append((Column(column.name), replace(column, values=numbers)))
+        else:
+            note(f"Column {quoted(column.name)} is empty and was left out.")
+    if not features:
+        raise FileError("has no feature column with a value in it; give it at least one")
+
+    schema = header.schema(roles, [column for column, _ in features])
+    most_dense = max(_DENSE_FEATURES, _DENSE_FEATURES_PER_COLUMN * len(features))
+    schema = replace(schema, sparse=schema.n_features > most_dense)
+    return feature_matrix(schema, [column for _, column in features], note), schema, roles
+
+
+def _learn_numbers(cells: Cells, *, is_first: bool) -> pa.ChunkedArray | None:
     """The column's numbers, or None if it holds categories. A column that is neither is refused."""
     name = shlex.quote(cells.name)
     numbers, words = cells.parse()
     if len(words) == 0:
-        if _is_numeric_identifier(cells.name, numbers):
-            raise _identifier_error(cells, "--numeric")
+        if may_be_identifier(cells.name, numbers, is_first=is_first):
+            raise identifier_error(cells, "--numeric")
         return numbers
     if len(numbers) - numbers.null_count >= len(words):
         raise cells.error(
@@ -46,8 +93,8 @@ def learn_numbers(cells: Cells) -> pa.ChunkedArray | None:
             raise cells.error(
                 words[0], f"{problem}; write plain numbers, or use --categorical {name} or --ignore {name}"
             )
-    if len(words) >= _MIN_ROWS_TO_JUDGE and len(distinct) > 0.9 * len(words):
-        raise _identifier_error(cells, "--categorical")
+    if len(words) >= MIN_ROWS_TO_JUDGE and len(distinct) > 0.9 * len(words):
+        raise identifier_error(cells, "--categorical")
     return None
 
 
@@ -55,14 +102,14 @@ def learn_categories(cells: Cells) -> tuple[str, ...]:
     return tuple(sorted(set(pc.unique(cells.text()).to_pylist()) - {""}))
 
 
-def note_similar_spellings(source: Source, column: str, values: Iterable[str]) -> None:
+def note_similar_spellings(note: Note, column: str, values: Iterable[str]) -> None:
     """Spellings such as "Male" and "MALE" stay apart, as they may be meant to, but the user should know."""
     seen: dict[str, str] = {}
     for value in values:
         other = seen.setdefault(plain_name(value).rstrip("."), value)
         if other != value:
             both = f"{quoted(other)} and {quoted(value)}"
-            source.note(f"Column {quoted(column)} has both {both}, which count as different values.")
+            note(f"Column {quoted(column)} has both {both}, which count as different values.")
             return
 
 
@@ -74,58 +121,3 @@ def refuse_total_row(first_column: Cells) -> None:
     if is_total and first_column.values.to_pylist().count(value.as_py()) == 1:
         keep = f"--categorical {shlex.quote(first_column.name)}"
         raise first_column.error(last, f"looks like a row of totals; remove it, or keep it with {keep}")
-
-
-def feature_matrix(
-    source: Source, columns: Iterable[tuple[Column, Cells]], n_rows: int, n_features: int
-) -> np.ndarray:
-    """Numbers as they are and categories one-hot, with NaN for a missing cell of either kind."""
-    require_memory(8 * n_rows * n_features, f"a matrix of {n_rows:,} rows and {n_features:,} features")
-    X = np.empty((n_rows, n_features), order="F")  # in the table's own order, so that columns copy fast
-    start = 0
-    for column, cells in columns:
-        stop = start + len(column.feature_names)
-        if column.categories is None:
-            pieces = [piece.to_numpy(zero_copy_only=False) for piece in cells.numbers().chunks]
-            np.concatenate(pieces or [np.empty(0)], out=X[:, start])
-        else:
-            _one_hot(source, cells, column.categories, X[:, start:stop])
-        start = stop
-    return X
-
-
-def _one_hot(source: Source, cells: Cells, categories: tuple[str, ...], out: np.ndarray) -> None:
-    text = cells.text()
-    codes = pc.index_in(text, pa.array(categories)).fill_null(-1).to_numpy()
-    empty = pc.equal(text, "").to_numpy()
-    out[:] = codes[:, None] == np.arange(len(categories))
-    out[empty] = np.nan
-    unseen = np.flatnonzero((codes < 0) & ~empty)
-    if len(unseen):
-        example = quoted(text[int(unseen[0])].as_py())
-        source.note(
-            f"Column {quoted(cells.name)} has values that training did not, such as {example}; "
-            "they count as none of its categories.",
-            topic=f"unseen {cells.name}",
-        )
-
-
-def _is_numeric_identifier(name: str, numbers: pa.ChunkedArray) -> bool:
-    """Whether the column counts the rows, or has an identifier's name and a new whole number in each."""
-    if len(numbers) < _MIN_ROWS_TO_JUDGE or numbers.null_count:
-        return False
-    has_id_name = _ID_NAME.search(name)
-    if not has_id_name and numbers[:3].to_pylist() not in ([0, 1, 2], [1, 2, 3]):
-        return False
-    values = numbers.to_numpy()
-    if has_id_name:
-        return bool((values == np.rint(values)).all()) and len(np.unique(values)) == len(values)
-    return np.array_equal(values, values[0] + np.arange(len(values)))
-
-
-def _identifier_error(cells: Cells, keep_option: str) -> FileError:
-    name = shlex.quote(cells.name)
-    return FileError(
-        f"column {quoted(cells.name)} looks like an identifier, with a new value in almost every row; "
-        f"use --id-column {name} or --ignore {name}, or {keep_option} {name} to train on it"
-    )

@@ -1,0 +1,64 @@
+"""Columns that number or name the rows. In a file that is sorted by class, they give the answer away."""
+
+import re
+import shlex
+
+import numpy as np
+import pyarrow as pa
+
+from gpusvm.files.data.columns import plain_name
+from gpusvm.files.data.tables.cells import Cells
+from gpusvm.files.errors import FileError, quoted
+
+MIN_ROWS_TO_JUDGE = 10  # in fewer, any column's values may all differ
+
+_ID_NAME = re.compile(r"(?i:^(.*[\s_.-])?(id|uuid)$)|[a-z]I[dD]$")
+# What pandas' reset_index, polars' with_row_index, R, SAS and spreadsheets call a row's number.
+_ROW_NUMBER_NAME = re.compile(
+    r"index|idx|level \d|row([ .]?(id|index|nr|no|num|number))?|obs|#|(s[lr]?\.? ?)?no\.?"
+)
+# Whole numbers drawn at random, with this many repeats expected, have none once in 20,000 times.
+_EXPECTED_REPEATS = 10
+
+
+def is_row_number(cells: Cells) -> bool:
+    """Whether the column is named as a row's number and has a new whole number in every row."""
+    if not _ROW_NUMBER_NAME.fullmatch(plain_name(cells.name)):
+        return False
+    values = _whole_numbers(cells.parse()[0])
+    return values is not None and len(np.unique(values)) == len(values)
+
+
+def may_be_identifier(name: str, numbers: pa.ChunkedArray, *, is_first: bool) -> bool:
+    """Whether the numbers are like the rows' own, in any order. Only the user can tell for sure."""
+    has_row_name, has_id_name = _ROW_NUMBER_NAME.fullmatch(plain_name(name)), _ID_NAME.search(name)
+    start = numbers[:100].drop_null()
+    is_repeated = not has_row_name and len(start.unique()) < len(start)  # spares most columns the sort
+    if is_repeated or (values := _whole_numbers(numbers)) is None:
+        return False
+    count, distinct = len(values), np.unique(values)
+    if len(distinct) < count:  # as after sampling with replacement, or joining two tables
+        return bool(has_row_name) and is_first and 2 * len(distinct) >= count
+    if has_id_name or has_row_name or (distinct[0] in (0, 1) and distinct[-1] - distinct[0] == count - 1):
+        return True
+    is_grid = np.ptp(steps := np.diff(distinct)) == 0 and steps[0] > 1
+    is_crowded = distinct[0] >= 0 and count**2 / 2 > _EXPECTED_REPEATS * distinct[-1]
+    return is_first and is_crowded and not is_grid
+
+
+def identifier_error(cells: Cells, keep_option: str) -> FileError:
+    name = shlex.quote(cells.name)
+    return FileError(
+        f"column {quoted(cells.name)} looks like an identifier, with a new value in most rows; "
+        f"use --id-column {name} or --ignore {name}, or {keep_option} {name} to train on it"
+    )
+
+
+def _whole_numbers(numbers: pa.ChunkedArray) -> np.ndarray | None:
+    """Those that are not missing, if all are whole and they are enough to judge by."""
+    for part in (numbers[:100], numbers):  # a look at the first rules most columns out
+        values = part.to_numpy()
+        values = values[np.isfinite(values)]
+        if (values != np.rint(values)).any():
+            return None
+    return values if len(values) >= max(MIN_ROWS_TO_JUDGE, len(numbers) / 2) else None

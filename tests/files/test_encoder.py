@@ -1,0 +1,87 @@
+"""TableEncoder as a scikit-learn transformer."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from sklearn import model_selection
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import gpusvm
+from gpusvm import SVC, TableEncoder
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+SMALL = {"size": [1.0, None, 5.0], "colour": ["red", "blue", None], "fresh": [True, False, True]}
+RANDOM = np.random.default_rng(0)
+TABLE = pd.DataFrame({"size": RANDOM.normal(50, 9, 90), "colour": RANDOM.choice(["red", "blue"], 90)})
+LABELS = (TABLE["size"] > 50) ^ (TABLE.colour == "red")
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_features_by_hand(frame):
+    encoder = TableEncoder(scale="minmax", missing="fill")
+    expected = [[0, 0, 1, 1], [0.5, 1, 0, 0], [1, 0.5, 0.5, 1]]
+    assert encoder.fit_transform(frame(SMALL)).tolist() == expected
+    assert encoder.transform(frame(dict(reversed(SMALL.items())))).tolist() == expected
+    assert encoder.get_feature_names_out().tolist() == ["size", "colour=blue", "colour=red", "fresh"]
+    assert encoder.categories_ == {"colour": ("blue", "red")}
+
+
+def test_columns_of_mixed_objects_and_of_categories():
+    frame = pd.DataFrame({"code": [1, "a", "b", None], "kind": pd.Categorical(["p", None, "q", "p"])})
+    encoder = TableEncoder(missing="fill").fit(frame)
+    assert encoder.categories_ == {"code": ("1", "a", "b"), "kind": ("p", "q")}
+    later = pd.DataFrame({"code": [1.0], "kind": ["q"], "other": [object()]})
+    assert encoder.transform(later).tolist() == [[1, 0, 0, 0, 1]]
+
+
+def test_a_number_that_could_be_two_categories_is_refused():
+    encoder = TableEncoder(categorical=["code"]).fit(pd.DataFrame({"code": ["1", "01", "2"]}))
+    assert encoder.transform(pd.DataFrame({"code": [2]})).tolist() == [[0, 0, 1]]
+    with pytest.raises(ValueError, match="several categories"):
+        encoder.transform(pd.DataFrame({"code": [1]}))
+
+
+def test_messages_name_parameters():
+    with pytest.raises(ValueError, match=r"row 2, column 'size'.*missing='fill'"):
+        TableEncoder().fit(pd.DataFrame(SMALL))
+    with pytest.raises(ValueError, match=r"id_column='user id' or ignore=\['user id'\]"):
+        TableEncoder().fit(TABLE.assign(**{"user id": range(90)}))
+    with pytest.warns(UserWarning, match=r"labels the rows.*numeric=\['index'\]"):
+        encoder = TableEncoder().fit(TABLE.sample(60, random_state=0).reset_index())
+    with pytest.warns(UserWarning, match="'green'"):
+        assert encoder.transform(pd.DataFrame({"size": [1], "colour": ["green"]})).tolist() == [[1, 0, 0]]
+
+
+def test_misuse():
+    with pytest.raises(NotFittedError):
+        TableEncoder().transform(TABLE)
+    with pytest.raises(TypeError, match="DataFrame"):
+        TableEncoder().fit(np.eye(2))
+    with pytest.raises(ValueError, match="scale='robust'"):
+        TableEncoder(scale="robust").fit(TABLE)
+
+
+@pytest.mark.parametrize("frame", [TABLE, pl.from_pandas(TABLE)], ids=["pandas", "polars"])
+def test_searches(frame):
+    model = make_pipeline(TableEncoder(), SVC(tol=1e-7))
+    grid = {"tableencoder__scale": [None, "standard"], "svc__C": [1, 10]}
+    ours, theirs = (
+        search(model, grid, cv=3).fit(frame, LABELS)
+        for search in (gpusvm.GridSearchCV, model_selection.GridSearchCV)
+    )
+    np.testing.assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
+    assert ours.best_params_["tableencoder__scale"] == "standard"
+
+
+def test_saving_with_tables_between_the_steps(tmp_path):
+    encoder = TableEncoder(categorical=("colour",))
+    model = make_pipeline(encoder, StandardScaler(), SVC()).set_output(transform="pandas").fit(TABLE, LABELS)
+    gpusvm.save(model, tmp_path / "model")
+    loaded = gpusvm.load(tmp_path / "model")
+    assert repr(loaded) == repr(model)
+    np.testing.assert_array_equal(loaded.decision_function(TABLE), model.decision_function(TABLE))
