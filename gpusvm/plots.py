@@ -12,6 +12,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.impute import SimpleImputer
 
 from .files.data.dataset import rows_per_chunk
+from .files.data.tables.frames import is_frame
 from .files.models.input_schema import encoder_of
 from .files.models.steps import feature_steps, in_target_units, output_count, svm_input, svm_of
 
@@ -87,7 +88,7 @@ def decision_boundary(
     if len(set(pair)) != 2:
         raise ValueError("Give two different features.")
     if encoder := encoder_of(model):
-        X = encoder.inverse_transform(encoder.transform(X))
+        X = encoder.inverse_transform(encoder.transform(X)) if is_frame(X) else X
         feature_names = feature_names or encoder.get_feature_names_out().tolist()
     names = feature_names or getattr(
         X, "columns", [f"feature {place}" for place in range(svm.n_features_in_)]
