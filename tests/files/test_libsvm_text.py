@@ -102,6 +102,31 @@ def test_table_options_are_not_silently_ignored(write):
         train(path, ignore=("1",))
 
 
+def kernel_text(K, serials, labels):
+    return "".join(
+        f"{label} 0:{serial} " + " ".join(f"{i}:{v}" for i, v in enumerate(row, 1)) + "\n"
+        for label, serial, row in zip(labels, serials, K.tolist(), strict=True)
+    )
+
+
+@pytest.mark.parametrize("rows", [[0, 1, 2, 3, 4], [3, 0, 4, 2, 1], [3, 1, 2]])
+def test_precomputed_text_is_a_kernel_matrix(write, rows):
+    points = np.random.default_rng(0).normal(size=(7, 3))
+    K, labels = points @ points[:5].T, [row % 2 for row in rows]
+    data, schema = train(write(kernel_text(K[rows], np.add(rows, 1), labels), "train"))
+    assert (data.X.tolist(), data.y.tolist()) == (K[np.ix_(rows, rows)].tolist(), labels)
+    test = later(write(kernel_text(K[5:], ["?", 9], [1, 0]), "test"), schema, labelled=True)
+    assert (test.X.tolist(), test.y.tolist(), test.notes) == (K[5:, rows].tolist(), [1, 0], ())
+    with refused(path := write(kernel_text(K[5:, :3], [1, 2], [1, 0]), "short"), "up to index 3"):
+        later(path, schema)
+
+
+def test_a_count_at_index_zero_is_not_taken_for_a_serial_number(write):
+    features = np.random.default_rng(0).normal(size=(4, 4))
+    data, _ = train(write(kernel_text(features, [1, 2, 3, 4], [0, 1, 0, 1]), "train"))
+    assert dense(data.X).tolist() == np.c_[1:5, features].tolist()
+
+
 def test_a_pipe_is_read():
     reader, writer = os.pipe()
     os.write(writer, CLEAN)

@@ -57,14 +57,14 @@ def main(path: str, output: str | None, folds: int | None, quiet: bool, **flags:
         from gpusvm.files.atomic import check_output
         from gpusvm.files.exchange.libsvm_model import write_libsvm_model
 
-        from .job import Job
+        from .trainer import Trainer
 
         if folds:
-            click.echo(Job(path, **flags).cross_validation_lines(folds))
+            click.echo(Trainer(path, **flags).cross_validation_lines(folds))
             return
         output = output or f"{Path(path).name}.model"
         check_output(output, [path])
-        model, lines = Job(path, **flags).train()
+        model, lines = Trainer(path, **flags).train()
         if not quiet:
             click.echo("\n".join(lines))
         write_libsvm_model(model, output)

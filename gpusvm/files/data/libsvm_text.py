@@ -10,11 +10,15 @@ from sklearn.datasets import load_svmlight_file
 
 from gpusvm.files.data.dataset import Dataset, Matrix
 from gpusvm.files.data.labels import whole_as_integers
-from gpusvm.files.data.schema import MAX_FEATURES, Schema
+from gpusvm.files.data.schema import MAX_FEATURES, Column, Schema
 from gpusvm.files.data.source import Source
-from gpusvm.files.errors import FileError, quoted
+from gpusvm.files.errors import FileError, quoted, require_memory
 
 _UNLABELLED_LINE = re.compile(r"^(?=[ \t]*\w+:)", re.MULTILINE)
+_UNKNOWN_SERIAL = re.compile(r"(?<!\S)0:\?")  # as LIBSVM's manual writes a test row
+_SERIAL = "0"  # the identifier column of a model that was trained on precomputed text
+_KERNEL_SAMPLE = 200  # rows that are tested for symmetry
+_KERNEL_ROUNDING = 1e-3  # of the largest value: allows for text with three or four digits
 _UNUSABLE = (ValueError, OverflowError)
 
 
@@ -28,6 +32,12 @@ def read_whole(source: Source) -> tuple[Dataset, Schema]:
     width = max(X.shape[1] for X, _ in blocks) - base
     X = sparse.vstack([_aligned(source, X, base, width) for X, _ in blocks], format="csr")
     y = whole_as_integers(np.concatenate([y for _, y in blocks]))
+    if base == 0 and source.options.index_base is None and (serials := _kernel_serials(X)) is not None:
+        require_memory(8 * len(serials) ** 2, "the kernel matrix")
+        columns = tuple(Column(str(serial)) for serial in serials)
+        return Dataset(X[:, serials].toarray(), y), Schema(
+            len(columns), columns, id_column=_SERIAL, index_base=1
+        )
     return Dataset(X, y), Schema(width, index_base=base)
 
 
@@ -43,11 +53,41 @@ def read_chunks(source: Source, schema: Schema, *, labelled: bool) -> Iterator[D
                 )
         elif known_base is None and base == 1 and _uses_index_zero(X):
             raise FileError("uses index 0, though its first rows do not; give --index-base 0")
-        if schema.any_width:
+        if schema.id_column == _SERIAL and schema.index_base:
+            X = _kernel_columns(X, schema)
+        elif schema.any_width:
             X = _all_kept(X, base, schema.n_features)
         else:
             X = _aligned(source, X, base, schema.n_features)
         yield Dataset(X, whole_as_integers(y) if labelled else None, progress=source.progress)
+
+
+def serial_numbers(X: Matrix) -> np.ndarray | None:
+    """Index 0 of each row, if it is the index of a later column, as in LIBSVM's precomputed text."""
+    serials = X[:, [0]].toarray().ravel()
+    are_indices = X.shape[1] > 1 and (serials == serials.clip(1, X.shape[1] - 1).round()).all()
+    return serials.astype(int) if are_indices else None
+
+
+def _kernel_serials(X: Matrix) -> np.ndarray | None:
+    """The serial numbers, if the columns that they name are symmetric. Features are never so by chance."""
+    serials = serial_numbers(X)
+    if serials is None or not 1 < len(serials) == len(np.unique(serials)):
+        return None
+    sample = X[:_KERNEL_SAMPLE][:, serials[:_KERNEL_SAMPLE]].toarray()
+    rounding = _KERNEL_ROUNDING * np.abs(sample).max()
+    return serials if sample.diagonal().any() and np.allclose(sample, sample.T, atol=rounding) else None
+
+
+def _kernel_columns(X: Matrix, schema: Schema) -> Matrix:
+    """The kernel values against the training rows, whose serial numbers name the model's columns."""
+    serials = np.array([column.name for column in schema.columns], int)
+    if X.shape[1] <= serials.max():
+        raise FileError(
+            f"has kernel values up to index {X.shape[1] - 1}, and the model needs {serials.max()}; "
+            "give each row 0:N and a value for every training row, zeros too"
+        )
+    return sparse.csr_array(X[:, serials])
 
 
 def _uses_index_zero(X: Matrix) -> bool:
@@ -95,6 +135,8 @@ def _parse(text: str, labelled: bool) -> tuple[Matrix, np.ndarray]:
     """The rows, with each value in the column of its index as written."""
     if not labelled:
         text = _UNLABELLED_LINE.sub("0 ", text)
+    if "0:?" in text:
+        text = _UNKNOWN_SERIAL.sub("0:0", text)
     X, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
     if X.shape[1] > MAX_FEATURES:
         raise OverflowError

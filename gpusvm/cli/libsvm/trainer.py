@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import gpusvm
+from gpusvm.files.data.libsvm_text import serial_numbers
 from gpusvm.files.data.options import ReadOptions
 from gpusvm.files.data.reading import read_training
 from gpusvm.files.errors import FileError
@@ -21,7 +22,7 @@ from .lines import Score, fit_lines, noise_lines
 _NOISE_FOLDS = 5
 
 
-class Job:
+class Trainer:
     def __init__(
         self, path: str, svm_type: int, kernel_type: int, weights: tuple[tuple[int, float], ...], **flags: Any
     ) -> None:
@@ -29,15 +30,18 @@ class Job:
         self.classifies, self.regresses = self.svm_type.endswith("svc"), self.svm_type.endswith("svr")
         self.wants_probability = bool(flags["probability"])
 
-        data, schema = read_training(path, ReadOptions(format="libsvm"))
-        assert data.y is not None and schema.index_base is not None
-        self.X, self.y, self.index_base = data.X, data.y, schema.index_base
+        data, schema = read_training(path, ReadOptions(format="libsvm", index_base=0))  # indices as written
+        assert data.y is not None
+        self.X, self.y = data.X, data.y
         if self.kernel_type == "precomputed":
-            self.serials = _serial_numbers(self.X, self.index_base, path)
-            self.X = self.X[:, self.serials].toarray()
+            if (serials := serial_numbers(self.X)) is None:
+                raise FileError(
+                    "-t 4 needs each row to begin with 0:N, where N is the index of its own column", path
+                )
+            self.X, self.serials = self.X[:, serials].toarray(), serials
 
         self.svm = getattr(gpusvm, SVM_TYPES[self.svm_type])(kernel=KERNEL_TYPES[self.kernel_type])
-        flags["gamma"] = flags["gamma"] or 1 / max(schema.n_features + self.index_base - 1, 1)
+        flags["gamma"] = flags["gamma"] or 1 / max(schema.n_features - 1, 1)
         flags["shrinking"], flags["probability"] = bool(flags["shrinking"]), self.wants_probability
         self.svm.set_params(**{name: value for name, value in flags.items() if hasattr(self.svm, name)})
         if self.classifies:
@@ -65,7 +69,7 @@ class Job:
             return self._constant_model(), ["Total nSV = 0"]
         self.svm.fit(self.X, self.y)
         order = label_order(self.y) if self.classifies else None
-        model = export_model(self.svm, self.index_base, order)
+        model = export_model(self.svm, 0, order)
         lines = fit_lines(self.svm, model, self.X, self.y)
         if self.kernel_type == "precomputed":
             rows = model.vectors.data.astype(int) - 1
@@ -116,13 +120,6 @@ class Job:
             if constant:
                 answers[test] = numbers[train[0]]
         return labels[answers]
-
-
-def _serial_numbers(X: Any, index_base: int, path: str) -> np.ndarray:
-    serials = X[:, [0]].toarray().ravel()
-    if index_base or (serials != serials.clip(1, X.shape[1] - 1).round()).any() or X.shape[1] == 1:
-        raise FileError("-t 4 needs each row to begin with 0:N, where N is the index of its own column", path)
-    return serials.astype(int)
 
 
 def _laplace_scale(residuals: np.ndarray) -> float:
