@@ -127,6 +127,28 @@ def test_a_weightless_class_is_left_out(path):
     )
 
 
+@pytest.mark.parametrize(
+    ("flags", "old", "new"),
+    [
+        ("-s 3", "SV\n", "label 0 0\nnr_sv 0 0\nSV\n"),  # as from R's e1071
+        ("-s 4", "SV\n", "label 0 0\nprobA 0\nprobB 0\nnr_sv 0 0\nSV\n"),
+        ("-s 2", "SV\n", "label 0 0\nprobA 0\nprobB 0\nnr_sv 0 0\nSV\n"),
+        ("-s 0 -t 0", "SV\n", "degree 3\ngamma 0\ncoef0 0\nnr_class 4\nSV\n"),
+        ("-s 0 -b 1", r"probB.*\n", ""),
+        ("-s 0", r"(.*\n)(.*\n)", r"\2\1"),
+        ("-s 0", r"\Z", "\nend of model\n"),
+    ],
+)
+def test_harmless_additions_load_as_in_libsvm(path, flags, old, new):
+    X, y = problem(int(flags[3]))
+    libsvm_train(nodes(X), y, flags, path)
+    path.write_text(re.sub(old, new, path.read_text(), count=1))
+    expected = libsvm_predict(path, nodes(X))[0]
+    assert_allclose(gpusvm.load(path).predict(X), expected, atol=1e-9)
+    path.write_text(f"# Written by another tool\n{path.read_text()}")
+    assert_allclose(gpusvm.load(path).predict(X), expected, atol=1e-9)
+
+
 def test_models_with_no_vectors(path):
     X, y = problem(3)
     model = gpusvm.SVR(epsilon=100).fit(X, y)
@@ -147,7 +169,7 @@ def test_models_with_no_vectors(path):
         ("gamma ", "gamma -", "gamma is below 0"),
         (r"rho \S+", "rho nan", "rho has a value"),
         (r"nr_sv \d+", "nr_sv 1", "does not add up"),
-        (r"probB.*\n", "", "no probB line"),
+        ("SV\n", "gamma 9\nSV\n", "'gamma' appears twice"),
         ("SV\n", "colour red\nSV\n", "unknown field 'colour'"),
         (" 1:", " -1:", "line 1"),
         (" 2:", " 1:", "line 1"),

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from gpusvm.files.atomic import atomic_write
 from gpusvm.files.data.libsvm_text import parse_lines
-from gpusvm.files.errors import FileError, FilePath, quoted, reading, require_memory
+from gpusvm.files.errors import FileError, FilePath, library_errors, quoted, reading, require_memory
 
 # In the order of svm-train's -s and -t. The values are gpusvm's names for the same.
 SVM_TYPES = {
@@ -37,6 +37,8 @@ DENSITY_MARKS = 10
 LARGEST_INTEGER = 2**31 - 1
 
 _INTEGER_FIELDS = ("degree", "nr_class", "total_sv", "label", "nr_sv")
+# LIBSVM reads these in any model, and ignores those that the model has no use for. R's e1071 writes them so.
+_OPTIONAL_FIELDS = {"degree", "gamma", "coef0", "label", "nr_sv", "probA", "probB", "prob_density_marks"}
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class LibsvmModel:
 
 def is_libsvm_model(start: bytes) -> bool:
     """Whether a file that begins with these bytes is meant as a LIBSVM model."""
-    return bool(re.match(rb"(\xef\xbb\xbf)?\s*svm_type\s", start))
+    return bool(re.match(rb"(\xef\xbb\xbf)?(\s|#.*\n)*+(svm|kernel)_type\s", start))
 
 
 def write_libsvm_model(model: LibsvmModel, path: FilePath) -> None:
@@ -97,7 +99,8 @@ def read_libsvm_model(path: FilePath) -> LibsvmModel:
         if not is_libsvm_model(file.buffer.peek(64)):  # type: ignore[attr-defined]
             raise FileError("is not a LIBSVM model; give one from svm-train, gsvm-train or gpusvm export")
         require_memory(6 * Path(path).stat().st_size, "reading the model")
-        lines = file.read().split("\n")
+        with library_errors():
+            lines = file.read().split("\n")
         # LIBSVM ends every line. Without this check, a file cut within its last vector would load.
         _require(not lines.pop().strip(), "its last line is cut short")
         header = _Header(lines)
@@ -117,9 +120,9 @@ class _Header:
         self.length = 0
         while "SV" not in self.fields:
             _require(self.length < len(lines), "it has no SV line")
-            if words := lines[self.length].split():
-                _require(words[0] not in self.fields, f"{quoted(words[0])} appears twice")
-                self.fields[words[0]] = words[1:]
+            if words := lines[self.length].partition("#")[0].split():
+                name, *values = words
+                _require(self.fields.setdefault(name, values) == values, f"{quoted(name)} appears twice")
             self.length += 1
         self._take("SV", 0)
 
@@ -169,14 +172,15 @@ def _model(header: _Header, lines: list[str]) -> LibsvmModel:
         _require(classes == 2, f"nr_class must be 2 for {svm_type}")
         optional = {"prob_density_marks": DENSITY_MARKS} if svm_type == "one_class" else {"probA": 1}
     rho = header.numbers("rho", pairs)
-    has_probability = optional.keys() & header.fields
+    has_probability = optional.keys() <= header.fields.keys()
     probability = {name: header.numbers(name, size) for name, size in optional.items() if has_probability}
     _require((np.diff(probability.get("prob_density_marks", [])) >= 0).all(), "prob_density_marks must rise")
-    unknown = sorted(header.fields.keys() - set(KERNEL_PARAMETERS["polynomial"]))
+    unknown = sorted(header.fields.keys() - _OPTIONAL_FIELDS)
     _require(not unknown, f"unknown field {quoted(' '.join(unknown))}")
 
     _require(len(lines) >= count, f"it has {len(lines)} of its {count} vectors")
-    _require(not "".join(lines[count:]).strip(), f"it has more than its {count} vectors")
+    is_vector = re.compile(r"\s*[-+.0-9]").match  # LIBSVM ignores whatever a tool appends
+    _require(not any(map(is_vector, lines[count:])), f"it has more than its {count} vectors")
     coefficients, vectors = _vectors(lines[:count], classes - 1, header.length + 1)
     if kernel_type == "precomputed":
         serials = vectors.data
