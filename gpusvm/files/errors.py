@@ -1,6 +1,7 @@
 """The one error that a bad file causes, and the checks that every reader shares."""
 
 import os
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -21,21 +22,25 @@ class FileError(ValueError):
 
 @contextmanager
 def reading(path: FilePath) -> Iterator[None]:
-    """Turn any failure inside the block into a FileError that names `path`."""
+    """Name `path` in what the block refuses or cannot open. Any other exception is a bug, and passes."""
     try:
         yield
     except FileError as error:
         if error.path is not None:
             raise
         raise FileError(str(error), path) from error
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-        raise FileError(f"{error.strerror}; give the path of a readable file", path) from error
+    except OSError as error:
+        raise FileError(f"{error.strerror or error}; give the path of a readable file", path) from error
     except MemoryError as error:
         problem = f"does not fit in the {host_memory() / 1e9:.3g} GB of memory that is available"
         raise FileError(f"{problem}; use fewer rows or a larger machine", path) from error
-    except Exception as error:  # zipfile, zlib, lzma, NumPy and Arrow share no narrower base class
-        cause = str(error)[:200].strip() or type(error).__name__
-        raise FileError(f"is damaged or cut short ({cause}); copy or export it again", path) from error
+    except Exception as error:
+        # The model file's readers do not yet put `library_errors` around their own calls.
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+        if not any(module.startswith("gpusvm.files.models.") for module in modules):
+            raise
+        with reading(path), library_errors():
+            raise
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import gzip
 
+import numpy as np
 import pytest
 
 from tests.files.helpers import later, refused, train
@@ -17,6 +18,8 @@ SAME_TABLE = {
     "tabs": CLEAN.replace(",", "\t"),
     "semicolons": CLEAN.replace(",", ";"),
     "aligned by spaces": CLEAN.replace(",", "   "),
+    "spaces and tabs": ' size colour count\tkind\n1.5  red \t1200\t"a"  \n-2.25\t\tblue 7 b\n 3 red 5\t"a"\n',
+    "doubled tabs": CLEAN.replace(",", "\t").replace("\t7", "\t\t7"),
     "decimal commas": EUROPEAN,
     "quoted decimal commas": QUOTED.replace(".", ","),
     "thousands points": EUROPEAN.replace("1200", "1.200"),
@@ -26,7 +29,7 @@ SAME_TABLE = {
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "no final newline": CLEAN.rstrip(),
-    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n") + ",,,\n\n,,,\n",
     "rows of spaces": CLEAN.replace("\n", "\n  \n"),
     "title": "Sizes, spring survey\n\n" + CLEAN,
     "padded title": "Sizes,,,\nExported,2024-01-05,,\n,,,\n" + CLEAN,
@@ -89,6 +92,60 @@ def test_broken_tables_are_refused(write, content, fragments):
     path = write(content)
     with refused(path, *fragments):
         train(path)
+
+
+@pytest.mark.parametrize("gap", ["\t", "  ", " \t"])
+@pytest.mark.parametrize("names", [["ford pinto", "vw"], ["pinto, ford", "golf, vw"]])
+def test_aligned_numbers_with_a_quoted_name_last(write, gap, names):
+    data, _ = train(write(f'18.0   8   ?{gap}"{names[0]}"\n 9.5   4  70.{gap}"{names[1]}"\n'), missing="fill")
+    np.testing.assert_array_equal(data.X, [[18, 8, np.nan], [9.5, 4, 70]])
+    assert data.y.tolist() == names
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        ("1.5\tNew York\n2.5\tSan Jose\n", ["New York", "San Jose"]),
+        ("x\ty\n1.5\t12 34\n2.5\t56 78\n", ["12 34", "56 78"]),
+        ("1.5, 1 2\n2.5, 3 4\n", ["1 2", "3 4"]),
+    ],
+)
+def test_spaces_inside_cells_do_not_split_them(write, content, labels):
+    data, _ = train(write(content))
+    assert (data.X.tolist(), data.y.tolist()) == ([[1.5], [2.5]], labels)
+
+
+@pytest.mark.parametrize("delimiter", [" ", "\t", ","])
+@pytest.mark.parametrize("labels", [["4", "17", "2"], ["Mazda RX4", "Fiat", "Valiant"]])
+@pytest.mark.parametrize("title", ["", "Survey\n"])
+def test_a_header_that_is_one_name_short(write, delimiter, labels, title):
+    header, *lines = CLEAN.splitlines()
+    text = title + header + "".join(f'\n"{label}",{line}' for label, line in zip(labels, lines, strict=True))
+    path = write(text.replace(",", delimiter))
+    whole, schema = train(path, id_column="1")
+    assert schema.file_columns[1:] == ("size", "colour", "count", "kind")
+    for data in (whole, later(path, schema, labelled=True)):
+        assert (data.X.tolist(), data.y.tolist(), data.ids.tolist()) == (X, ["a", "b", "a"], labels)
+
+
+def test_a_short_header_above_measurements_is_refused(write):
+    path = write("a,b\n1.5,2,p\n2.5,3,q\n")
+    with refused(path, "line 1 has 2 cells"):
+        train(path)
+
+
+@pytest.mark.parametrize(
+    ("training", "content", "expected"),
+    [
+        ("a,b,y\n1,1,p\n3,3,q\n", "a,b\n,\n1,1\n\n , \n3,3\n,\n,\n", [2, 1, 2, 3]),
+        ("a,b,y\n1,1,p\n3,3,q\n", "a\tb\n1\t1\n\t\n  \n3\t3\n", [1, 2, 3]),
+        ("1,1,p\n3,3,q\n", ",\n1,1\n" + ",\n" * 150 + "3,3\n" + ",\n" * 150, [2, 1, *[2] * 150, 3]),
+        ("a,y\n1,p\n3,q\n", 'a\n1\n\n""\n \n3\n\n\n', [1, 2, 2, 2, 3]),
+    ],
+)
+def test_empty_rows_get_predictions_unless_they_are_padding(write, small_chunks, training, content, expected):
+    _, schema = train(write(training, "train.csv"), missing="fill")
+    assert later(write(content), schema).X[:, 0].tolist() == expected
 
 
 def test_skipped_title_is_reported(write):

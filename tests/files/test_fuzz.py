@@ -9,8 +9,12 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
+from scipy.io import savemat
 
+from gpusvm.files.data import arrays, libsvm_text
 from gpusvm.files.data.reading import read_chunks, read_training
+from gpusvm.files.data.tables import csv_layout
 from gpusvm.files.errors import FileError
 
 ROUNDS = int(os.environ.get("GPUSVM_FUZZ_ROUNDS", "80"))
@@ -20,27 +24,44 @@ LIBSVM = b"1 1:0.5 3:2\n-1 2:1e3\n" * 3
 SPLICES = [b"", b"\n", b",", b";", b'"', b":", b"-", b"9" * 12, b"nan", b"\0", b"\xff", b" "]
 
 
-def npy(array):
+def saved(save, *arguments, **options):
     file = io.BytesIO()
-    np.save(file, array)
+    save(file, *arguments, **options)
     return file.getvalue()
 
 
+def npy(array):
+    return saved(np.save, array)
+
+
+def members(content):
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def npz_members(**arrays):
+    return {f"{name}.npy": npy(array) for name, array in arrays.items()}
+
+
+XLSX = saved(FRAME.to_excel, index=False)
 ARCHIVES = {
-    "dense.npz": {"X": X, "y": [0, 1] * 3},
-    "sparse.npz": {
-        "format": b"csr",
-        "shape": [3, 4],
-        "data": [1.0, 2, 3],
-        "indices": [0, 3, 1],
-        "indptr": [0, 2, 2, 3],
-        "y": [0, 1, 0],
-    },
+    "dense.npz": npz_members(X=X, y=[0, 1] * 3),
+    "sparse.npz": members(saved(sparse.save_npz, sparse.csr_array(X))) | npz_members(y=[0, 1] * 3),
+    "coo.npz": members(saved(sparse.save_npz, sparse.coo_array(X))) | npz_members(y=[0, 1] * 3),
+    "data.xlsx": {name: content for name, content in members(XLSX).items() if "docProps" not in name},
 }
 FILES = {
     "data.npy": npy(X),
     "data.csv": FRAME.to_csv(index=False).encode(),
     "data.parquet": FRAME.to_parquet(),
+    "data.txt": FRAME.to_csv(sep=" ", index_label=False).encode(),
+    "data.arff": b"@relation r\n@attribute a real\n@attribute b {p,'q r'}\n@attribute y {0,1}\n@data\n"
+    + b"1.5,p,0\n2,'q r',1\n{0 3,2 1}\n" * 3,
+    "dense.mat": saved(savemat, {"X": X, "y": np.array(list("pqpqpq"), object)}, do_compression=True),
+    "sparse.mat": saved(savemat, {"X": sparse.csc_array(X), "y": [0, 1] * 3}),
+    "whole.npz": saved(np.savez_compressed, X=X, y=[0, 1] * 3),
+    "whole.xlsx": XLSX,
+    "kernel.svm": b"1 0:2 1:3 2:4\n-1 0:1 1:5 2:3\n",
     "data.svm": LIBSVM,
     "data.svm.xz": lzma.compress(LIBSVM),
 }
@@ -65,8 +86,8 @@ def build(name, rng=None):
     victim = rng.choice(list(ARCHIVES[name])) if rng else None
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
-        for key, array in ARCHIVES[name].items():
-            archive.writestr(f"{key}.npy", mutated(npy(array), rng) if key == victim else npy(array))
+        for key, content in ARCHIVES[name].items():
+            archive.writestr(key, mutated(content, rng) if key == victim else content)
     return file.getvalue()
 
 
@@ -79,7 +100,7 @@ def assert_sound(data, schema):
 
 @pytest.mark.filterwarnings("ignore")  # NumPy warns about some of the headers that damage produces
 @pytest.mark.parametrize("name", [*FILES, *ARCHIVES])
-def test_damaged_files(write, name):
+def test_damaged_files(write, small_chunks, name):
     rng = np.random.default_rng(0)
     _, schema = read_training(write(build(name), name))
     for _ in range(ROUNDS):
@@ -89,3 +110,18 @@ def test_damaged_files(write, name):
         with suppress(FileError):
             for chunk in read_chunks(path, schema, labelled=True):
                 assert_sound(chunk, schema)
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "function"),
+    [
+        ("data.csv", csv_layout, "_detect_decimal"),
+        ("data.svm", libsvm_text, "_aligned"),
+        ("sparse.npz", arrays, "require_numbers"),
+        ("sparse.mat", arrays, "require_numbers"),
+    ],
+)
+def test_a_bug_in_a_reader_is_not_blamed_on_the_file(write, monkeypatch, name, module, function):
+    monkeypatch.setattr(module, function, lambda *_: [][0])
+    with pytest.raises(IndexError):
+        read_training(write(build(name), name))

@@ -21,10 +21,13 @@ _TABLE_OPTIONS = _COLUMN_OPTIONS | {"ignore", "categorical", "numeric"}
 # change which values it reads. Such an option is refused by other formats rather than ignored.
 _FORMATS = {
     "npz": ("npz", _COLUMN_OPTIONS | {"array"}),
+    "mat": ("mat", _COLUMN_OPTIONS | {"array"}),
     "npy": ("npy", _COLUMN_OPTIONS | {"ignore", "labels"}),
     "libsvm": ("libsvm_text", set()),
     "csv": ("tables.reader", _TABLE_OPTIONS),
     "parquet": ("tables.reader", _TABLE_OPTIONS),
+    "xlsx": ("tables.reader", _TABLE_OPTIONS),
+    "arff": ("tables.reader", _TABLE_OPTIONS),
 }
 
 
@@ -61,6 +64,14 @@ def open_table(source: Source, schema: Schema | None) -> Table:
         from gpusvm.files.data.tables.parquet import ParquetTable
 
         return ParquetTable(source, schema)
+    if source.format == "xlsx":
+        from gpusvm.files.data.tables.spreadsheet import spreadsheet_table
+
+        return spreadsheet_table(source, schema)
+    if source.format == "arff":
+        from gpusvm.files.data.tables.arff_rows import ArffTable
+
+        return ArffTable(source, schema)
     from gpusvm.files.data.tables.csv_rows import CsvTable
 
-    return CsvTable(source, schema)
+    return CsvTable(source, schema, source.text_blocks(all_held=schema is None), source.options)

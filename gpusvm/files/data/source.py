@@ -7,24 +7,28 @@ import lzma
 import os
 import re
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gpusvm.files.data.options import Format, ReadOptions
-from gpusvm.files.errors import FileError, FilePath, library_errors, require_memory
+from gpusvm.files.data.options import ReadOptions
+from gpusvm.files.errors import FileError, FilePath, library_errors, listed, require_memory
 
 BLOCK_CHARACTERS = 1 << 22
 MAX_LINE_CHARACTERS = 1 << 26
 
 _COMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d": bz2, rb"\xfd7zXZ": lzma}
-_BINARY_FORMATS: dict[bytes, Format] = {
-    rb"PK(\x03\x04|\x05\x06)": "npz",
+_SIGNATURES = {
     rb"\x93NUMPY": "npy",
     rb"PAR1\x15": "parquet",
+    rb"MATLAB \d\.\d MAT-file": "mat",
+    rb"\xd0\xcf\x11\xe0": "xlsx",  # .xls, and any workbook with a password
 }
+_BINARY_SUFFIXES = (".npz", ".npy", ".parquet", ".xlsx")
+_ARFF_START = re.compile(r"(?i)(\s|%.*\n)*+@relation\b")
 _LIBSVM_LINE = re.compile(r"^[ \t]*([^\s,;#]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[^\s,;:]+(\s|$)", re.MULTILINE)
 
 
@@ -40,24 +44,44 @@ class Source:
         self._notes: list[str] = []
 
     @cached_property
-    def format(self) -> Format:
-        start = self.stream.peek(8)
-        if not start:
+    def start(self) -> bytes:
+        with library_errors():
+            return self.stream.peek(32)
+
+    @cached_property
+    def format(self) -> str:
+        if not self.start:
             raise FileError("is empty; give a file with at least one row of data")
         if self.options.format:
             return self.options.format
-        for magic, name in _BINARY_FORMATS.items():
-            if re.match(magic, start):
+        for signature, name in _SIGNATURES.items():
+            if re.match(signature, self.start):
                 return name
-        if re.match(rb"\x80[\x02-\x05]", start):
+        if re.match(rb"PK(\x03\x04|\x05\x06)", self.start):
+            return self._zip_format()
+        if re.match(rb"\x80[\x02-\x05]", self.start):
             raise FileError("is a pickle, which could run code; save the data as .npz, CSV or Parquet")
         suffixes = [suffix.lower() for suffix in self.path.suffixes]
-        if suffixes and suffixes[-1] in (".npz", ".npy", ".parquet"):
+        if suffixes and suffixes[-1] in _BINARY_SUFFIXES:
             raise FileError(
                 f"is not a {suffixes[-1]} file; export it again, or name its format with --format"
             )
+        if suffixes[-1:] == [".mat"] and (b"\0" in self.start[:20] or self.start.startswith(b"# Created by")):
+            return "mat"  # version 4 has no signature, and Octave's text gets advice there
+        if _ARFF_START.match(self.first_block):
+            return "arff"
         is_table = ".csv" in suffixes or ".tsv" in suffixes
         return "libsvm" if not is_table and _LIBSVM_LINE.search(self.first_block[:100_000]) else "csv"
+
+    def _zip_format(self) -> str:
+        path = self.on_disk
+        with library_errors(), zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+        if "content.xml" in names or any(name.startswith("xl/") for name in names):
+            return "xlsx"
+        if names and not any(name.endswith(".npy") for name in names):
+            raise FileError(f"is a ZIP archive of {listed(names)}; unpack it and give the data file")
+        return "npz"
 
     @cached_property
     def on_disk(self) -> Path:
@@ -118,13 +142,14 @@ class Source:
             ) from None
 
     def _read_block(self) -> str:
-        try:
-            block = self._text.read(BLOCK_CHARACTERS)
-            rest = self._text.readline(MAX_LINE_CHARACTERS)
-        except UnicodeError:
-            raise FileError(
-                f"is not {self.options.encoding} text; give its --encoding, such as cp1252 or utf-16"
-            ) from None
+        with library_errors():
+            try:
+                block = self._text.read(BLOCK_CHARACTERS)
+                rest = self._text.readline(MAX_LINE_CHARACTERS)
+            except UnicodeError:
+                raise FileError(
+                    f"is not {self.options.encoding} text; give its --encoding, such as cp1252 or utf-16"
+                ) from None
         if len(rest) == MAX_LINE_CHARACTERS:
             raise FileError(
                 f"has a line of over {MAX_LINE_CHARACTERS:,} characters; put each row on its own line"

@@ -5,8 +5,8 @@ import io
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice, takewhile
+from dataclasses import dataclass, replace
+from itertools import dropwhile, islice, takewhile
 from typing import Any
 
 from gpusvm.files.data.columns import Header, plain_name, position_names
@@ -19,6 +19,9 @@ _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 1 << 18
 # Where two split the rows equally well the earlier wins: a comma may be a decimal mark.
 _DELIMITERS = "\t;|,"
+_TABS_AND_LINE_END = re.compile(
+    r'(?P<quoted>(?<!\S)"(""|[^"])*+")|(?<![ \t])[ \t]++$|(?P<tabs>\t+)', re.MULTILINE
+)
 _POINT_NUMBER, _COMMA_NUMBER = re.compile(number_pattern(".")), re.compile(number_pattern(","))
 
 
@@ -44,13 +47,16 @@ class _Row:
 
 
 def csv_reader(text: str, delimiter: str, *, strict: bool = False) -> Any:
+    """A space as the delimiter stands for any run of spaces and tabs."""
+    if delimiter == " ":
+        text = _TABS_AND_LINE_END.sub(lambda found: found["quoted"] or (" " if found["tabs"] else ""), text)
     return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def detect_layout(text: str, options: ReadOptions, schema: Schema | None) -> Layout:
     if "\0" in text[:100].partition("\n")[0]:
         raise FileError(
-            "is not text in a known format; give CSV, LIBSVM, Parquet or NumPy data, or check --encoding"
+            "is not text in a known format; give a format that --format lists, or check --encoding"
         )
     skipped, delimiter = options.skip_rows or 0, options.delimiter
     if declared := re.match(r'"?sep=(.)"?\n', text):  # Excel's way to name the delimiter
@@ -66,8 +72,11 @@ def detect_layout(text: str, options: ReadOptions, schema: Schema | None) -> Lay
     if not rows:
         raise FileError("has no rows of data; give a file with at least one, or check --skip-rows")
 
-    table = rows if options.skip_rows is not None else _below_title(rows)
-    has_header = _has_header(table, schema) if options.header is None else options.header
+    if options.header is not False and (labelled := _with_row_labels(rows, schema)):
+        table, has_header = labelled, True
+    else:
+        table = rows if options.skip_rows is not None else _below_title(rows)
+        has_header = _has_header(table, schema) if options.header is None else options.header
     if not has_header and options.skip_rows is None:
         # With no header to mark the start, a short or half-empty row may be data: skip only lone text.
         titles = takewhile(_is_lone_text, rows[: len(rows) - len(table)])
@@ -85,13 +94,14 @@ def detect_layout(text: str, options: ReadOptions, schema: Schema | None) -> Lay
     names = position_names(width)
     if has_header:
         names = [cell or position for cell, position in zip(table[0].cells, names, strict=False)]
+    has_title = table[0].line > rows[0].line
     return Layout(
         delimiter=delimiter,
         decimal=options.decimal or _detect_decimal(body, delimiter),
         header=Header(names, given=has_header),
-        title_lines=0 if table[0] is rows[0] else table[0].line,
+        title_lines=table[0].line if has_title else 0,
         trailing_delimiters=len(table[0].cells) > width,
-        data_line=table[0].next_line if has_header else table[0].line,
+        data_line=table[0].next_line if has_header else table[0].line if has_title else skipped,
     )
 
 
@@ -116,16 +126,36 @@ def _usual_width(rows: list[_Row]) -> int:
 
 
 def _detect_delimiter(sample: str) -> str:
-    def evenly_split_rows(delimiter: str) -> int:
-        rows = _rows(sample, delimiter)
-        width = _usual_width(rows)
-        return sum(len(row.cells) == width for row in rows) if width > 1 else 0
+    splits = {delimiter: _rows(sample, delimiter) for delimiter in _DELIMITERS + " "}
+    widths = {delimiter: _usual_width(rows) for delimiter, rows in splits.items()}
+    even_rows = {
+        delimiter: sum(len(row.cells) == widths[delimiter] > 1 for row in rows)
+        for delimiter, rows in splits.items()
+    }
+    most = max(even_rows[delimiter] for delimiter in _DELIMITERS)
+    if most == 0:
+        return " " if even_rows[" "] else ","
+    best = next(delimiter for delimiter in _DELIMITERS if even_rows[delimiter] >= 0.9 * most)
+    is_as_even = even_rows[" "] >= even_rows[best] and widths[" "] >= widths[best]
+    return " " if is_as_even and _whitespace_is_better(splits[" "], splits[best], best) else best
 
-    scores = {delimiter: evenly_split_rows(delimiter) for delimiter in _DELIMITERS}
-    best = max(scores.values())
-    if best == 0:
-        return " " if evenly_split_rows(" ") else ","
-    return next(delimiter for delimiter, score in scores.items() if score >= 0.9 * best)
+
+def _whitespace_is_better(spaced: list[_Row], rows: list[_Row], delimiter: str) -> bool:
+    """Cells may hold spaces, so it is only where the delimiter leaves numbers joined, or tabs ragged rows."""
+    if any(cell.endswith(delimiter) for row in spaced for cell in row.cells):
+        return False
+    if any(_is_several_numbers(cell) for row in rows for cell in row.cells):
+        return True
+    width, spaced_width = _usual_width(rows), _usual_width(spaced)
+    ragged = {row.line for row in dropwhile(_is_lone_text, rows) if len(row.cells) != width}
+    return delimiter == "\t" and any(row.line in ragged and len(row.cells) == spaced_width for row in spaced)
+
+
+def _is_several_numbers(cell: str) -> bool:
+    """Perhaps with a quoted name last."""
+    numbers, quote, _ = cell.partition(' "')
+    words = [word for word in numbers.split() if word.lower() not in MISSING_MARKS]
+    return len(words) + bool(quote) > 1 and all(map(_is_number, words)) and not _is_number(cell)
 
 
 def _is_number(cell: str) -> bool:
@@ -148,19 +178,43 @@ def _below_title(rows: list[_Row]) -> list[_Row]:
     return rows
 
 
-def _has_header(rows: list[_Row], schema: Schema | None) -> bool:
-    first = rows[0].cells
-    if schema and schema.has_header:
-        known = {plain_name(column.name) for column in schema.columns}
-        found = known & {plain_name(cell) for cell in first}
-        if found == known or any(not _is_number(name) for name in found):
-            return True
-    if len(rows) == 1:
-        return schema is None and not any(map(_is_number, first))
+def _with_row_labels(rows: list[_Row], schema: Schema | None) -> list[_Row] | None:
+    """The table with an unnamed first column, if its header is a name short, as from R's write.table."""
+    width = _usual_width(rows)
+    start = next(place for place, row in enumerate(rows) if len(row.cells) == width)
+    names, body = rows[start - 1], rows[start:]
+    labels = [row.cells[0] for row in body]
+    is_short = start > 0 and names.filled == len(names.cells) == width - 1 and names.next_line == body[0].line
+    are_labels = all(labels) and len(set(labels)) == len(labels)
+    are_measured = any(_is_number(label) and not label.isdecimal() for label in labels)
+    if not (is_short and are_labels and any(row.cells[-1] for row in body)) or are_measured:
+        return None
+    if not _names_model_columns(names, schema):
+        # A title can be as short, but a header follows it.
+        above_numbers, above_categories = _header_signs(body)
+        header_follows = any(above_numbers) if above_numbers else all(above_categories)
+        if (
+            header_follows
+            or width == 2
+            or names.cells[0].startswith("#")
+            or any(map(_is_number, names.cells))
+        ):
+            return None
+    return [replace(names, cells=["", *names.cells]), *body]
 
-    # A header shows as a word above numbers, or as a value that a column of categories never has again.
+
+def _names_model_columns(row: _Row, schema: Schema | None) -> bool:
+    if not (schema and schema.has_header):
+        return False
+    known = {plain_name(column.name) for column in schema.columns}
+    found = known & {plain_name(cell) for cell in row.cells}
+    return found == known or any(not _is_number(name) for name in found)
+
+
+def _header_signs(rows: list[_Row]) -> tuple[list[bool], list[bool]]:
+    """Whether a word tops each column of numbers, and a value that never recurs each column of categories."""
     above_numbers, above_categories = [], []
-    for position, top in enumerate(first):
+    for position, top in enumerate(rows[0].cells):
         below = [row.cells[position] for row in rows[1:] if position < len(row.cells)]
         below = [cell for cell in below if cell.lower() not in MISSING_MARKS]
         if not below or top.lower() in MISSING_MARKS:
@@ -169,6 +223,16 @@ def _has_header(rows: list[_Row], schema: Schema | None) -> bool:
             above_numbers.append(not _is_number(top))
         elif len(set(below)) <= len(below) / 5:
             above_categories.append(top not in below)
+    return above_numbers, above_categories
+
+
+def _has_header(rows: list[_Row], schema: Schema | None) -> bool:
+    first = rows[0].cells
+    if _names_model_columns(rows[0], schema):
+        return True
+    if len(rows) == 1:
+        return schema is None and not any(map(_is_number, first))
+    above_numbers, above_categories = _header_signs(rows)
     if not above_numbers:
         return schema is None and all(above_categories)
     if sum(above_numbers) >= len(above_numbers) / 2:

@@ -1,7 +1,7 @@
 """The rows of a CSV file, as text: what a column holds is decided from all of it, or by the model."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from gpusvm.files.data.options import ReadOptions
 from gpusvm.files.data.schema import Schema
 from gpusvm.files.data.source import MAX_LINE_CHARACTERS, Source
 from gpusvm.files.data.tables.csv_layout import csv_reader, detect_layout
@@ -16,9 +17,12 @@ from gpusvm.files.errors import FileError
 
 
 class CsvTable:
-    def __init__(self, source: Source, schema: Schema | None) -> None:
-        self._source = source
-        self._layout = detect_layout(source.first_block, source.options, schema)
+    def __init__(
+        self, source: Source, schema: Schema | None, blocks: Iterable[str], options: ReadOptions
+    ) -> None:
+        self._source, self._blocks = source, iter(blocks)
+        self._first_block = next(self._blocks, "")
+        self._layout = detect_layout(self._first_block, options, schema)
         self.header, self.decimal = self._layout.header, self._layout.decimal
         self._fields = pa.schema([(str(position), pa.string()) for position in range(len(self.header.names))])
         if self._layout.title_lines:
@@ -29,15 +33,26 @@ class CsvTable:
             source.note(f"The columns after column {len(self._fields)} are empty and were left out.")
 
     def whole(self) -> pa.Table:
-        return pa.concat_tables([self._fields.empty_table(), *self._tables(all_held=True)])
+        """For training, which has no use for a row with neither features nor a target."""
+        tables = (
+            rows.filter(~empty) if (empty := _are_empty(rows)).any() else rows for rows in self._tables()
+        )
+        return pa.concat_tables(tables)
 
     def parts(self) -> Iterator[tuple[pa.Table, float | None]]:
-        return ((rows, self._source.progress) for rows in self._tables(all_held=False))
+        """Empty rows are kept, so that predictions line up, but for the padding after the last row."""
+        padding = self._fields.empty_table()
+        for rows in self._tables():
+            filled = np.flatnonzero(~_are_empty(rows))
+            if len(filled):
+                yield pa.concat_tables([padding, rows[: filled[-1] + 1]]), self._source.progress
+                padding = rows[filled[-1] + 1 :]
+            else:
+                padding = pa.concat_tables([padding, rows])
 
-    def _tables(self, *, all_held: bool) -> Iterator[pa.Table]:
-        blocks = self._source.text_blocks(all_held=all_held)
-        skip = self._layout.data_line
-        text: str | None = "".join(next(blocks).split("\n", skip)[skip:])
+    def _tables(self) -> Iterator[pa.Table]:
+        blocks, skip = self._blocks, self._layout.data_line
+        text: str | None = "".join(self._first_block.split("\n", skip)[skip:])
         line = skip + 1
         while text is not None:
             try:
@@ -48,8 +63,8 @@ class CsvTable:
                     raise
                 text += more
                 continue
-            yield _without_empty_rows(rows)
-            line += _count_lines(text)
+            yield rows
+            line += text.count("\n")
             text = next(blocks, None)
 
     def _parse_tidy(self, text: str) -> pa.Table | None:
@@ -64,7 +79,9 @@ class CsvTable:
                 arrow_csv.ReadOptions(
                     column_names=self._fields.names, block_size=len(data) + 1, use_threads=False
                 ),
-                arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+                arrow_csv.ParseOptions(
+                    delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=len(self._fields) > 1
+                ),
                 arrow_csv.ConvertOptions(column_types=self._fields, check_utf8=False),
             )
         return None
@@ -82,6 +99,10 @@ class CsvTable:
                             "it, quote cells that hold the delimiter, or check --delimiter and --skip-rows"
                         )
                     rows.append(cells[:width])
+                elif (
+                    len(cells) > 1 or width == 1
+                ):  # a blank line is a row only where it has no delimiter to show
+                    rows.append([""] * width)
                 line = first_line + reader.line_num
         except csv.Error as error:
             kind = _OpenQuote if "end of data" in str(error) else FileError
@@ -99,16 +120,9 @@ class _OpenQuote(FileError):
     """The text ends inside a quoted cell."""
 
 
-def _count_lines(text: str) -> int:
-    """Several times faster than str.count, which would take a tenth of the whole load."""
-    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
-
-
-def _without_empty_rows(rows: pa.Table) -> pa.Table:
-    """Leave out rows of delimiters only, which spreadsheets write for empty rows."""
-    empty = pa.scalar(True)
+def _are_empty(rows: pa.Table) -> np.ndarray:
+    empty = np.ones(rows.num_rows, bool)
     for column in rows.columns:
-        empty = pc.and_(empty, pc.equal(pc.ascii_trim_whitespace(column), ""))
-        if not pc.any(empty).as_py():
-            return rows
-    return rows.filter(pc.invert(empty))
+        if empty.any():
+            empty &= pc.equal(pc.ascii_trim_whitespace(column), "").to_numpy()
+    return empty
