@@ -128,6 +128,17 @@ def test_a_header_that_is_one_name_short(write, delimiter, labels, title):
         assert (data.X.tolist(), data.y.tolist(), data.ids.tolist()) == (X, ["a", "b", "a"], labels)
 
 
+def test_row_labels_under_no_name_are_not_a_feature(write):
+    data, _ = train(write('"x" "y"\n"7" 1.5 "p"\n"2" 2.5 "q"\n'))
+    assert (data.X.tolist(), data.y.tolist()) == ([[1.5], [2.5]], ["p", "q"])
+
+
+def test_empty_rows_do_not_stop_training_or_evaluation(write):
+    path = write(CLEAN.replace("\n", "\n,,,\n"))
+    whole, schema = train(path)
+    assert whole.X.tolist() == later(path, schema, labelled=True).X.tolist() == X
+
+
 def test_a_short_header_above_measurements_is_refused(write):
     path = write("a,b\n1.5,2,p\n2.5,3,q\n")
     with refused(path, "line 1 has 2 cells"):

@@ -61,7 +61,7 @@ def rows_of(array: np.ndarray, rows: Any) -> np.ndarray:
     if not isinstance(array, np.memmap):
         return array[rows].astype(native, copy=False)
     # A map of its own, since the pages that a map has touched count as our memory until it is closed.
-    part = open_memmap(array.filename, "r")[rows]
+    part = open_memmap(str(array.filename), "r")[rows]
     require_memory(part.nbytes, f"an array of shape {part.shape}")
     return np.array(part, native)
 

@@ -1,5 +1,6 @@
 """An .npz archive from numpy.savez or scipy.sparse.save_npz."""
 
+import zipfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,10 +28,10 @@ class _Archive:
 
     def __init__(self, source: Source, *, in_chunks: bool) -> None:
         self._source, self._in_chunks = source, in_chunks
-        file = source.resources.enter_context(source.on_disk.open("rb"))
+        path = source.on_disk
         with library_errors():
-            self._npz = np.lib.npyio.NpzFile(file, allow_pickle=False)
-        members = [member for member in self._npz.zip.infolist() if member.filename.endswith(".npy")]
+            self._zip = source.resources.enter_context(zipfile.ZipFile(path))
+        members = [member for member in self._zip.infolist() if member.filename.endswith(".npy")]
         self._sizes = {member.filename.removesuffix(".npy"): member.file_size for member in members}
         self._is_sparse = "X" not in self._sizes and {"format", "data"} <= self._sizes.keys()
         self.names = ["X"] * self._is_sparse + list(self._sizes)
@@ -42,7 +43,7 @@ class _Archive:
         if name not in self._sizes:
             raise FileError(f"has no plain array {quoted(name)}; save the file again")
         with library_errors():
-            member = self._source.resources.enter_context(self._npz.zip.open(f"{name}.npy"))
+            member = self._source.resources.enter_context(self._zip.open(f"{name}.npy"))
         if self._is_mapped(name):
             return mapped(self._source.temporary_copy(member), quoted(name))
         require_memory(self._sizes[name], quoted(name))

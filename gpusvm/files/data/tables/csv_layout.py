@@ -91,9 +91,7 @@ def detect_layout(text: str, options: ReadOptions, schema: Schema | None) -> Lay
     # Delimiters at the end of every row add no column.
     width = max(max(p + 1 for p, cell in enumerate(row.cells) if cell) for row in table)
     width = min(width, len(table[0].cells) if has_header else _usual_width(table))
-    names = position_names(width)
-    if has_header:
-        names = [cell or position for cell, position in zip(table[0].cells, names, strict=False)]
+    names = table[0].cells[:width] if has_header else position_names(width)
     has_title = table[0].line > rows[0].line
     return Layout(
         delimiter=delimiter,

@@ -33,11 +33,7 @@ class CsvTable:
             source.note(f"The columns after column {len(self._fields)} are empty and were left out.")
 
     def whole(self) -> pa.Table:
-        """For training, which has no use for a row with neither features nor a target."""
-        tables = (
-            rows.filter(~empty) if (empty := _are_empty(rows)).any() else rows for rows in self._tables()
-        )
-        return pa.concat_tables(tables)
+        return pa.concat_tables([self._fields.empty_table(), *(rows for rows, _ in self.parts())])
 
     def parts(self) -> Iterator[tuple[pa.Table, float | None]]:
         """Empty rows are kept, so that predictions line up, but for the padding after the last row."""
