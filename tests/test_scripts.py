@@ -4,6 +4,7 @@ import bz2
 import gzip
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -237,6 +238,18 @@ def test_gpu_tests_skip_files_that_need_a_missing_package(tmp_path, package, sta
     (tmp_path / "test_two.py").write_text("def test(): pass")
     done = run(sys.executable, "-m", "pytest", "-p", "bench.pytest_plugin", tmp_path, PYTHONPATH=str(SCRIPTS))
     assert done.returncode == status, done.stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the image is Linux")
+def test_the_images_environment_finds_a_driver_where_gke_mounts_it(tmp_path):
+    settings = dict(re.findall(r"([A-Z_]+)=(\S+)", (SCRIPTS.parent / "Dockerfile").read_text()))
+    assert settings["NVIDIA_VISIBLE_DEVICES"] == "all"
+    (mount := tmp_path / "usr/local/nvidia/lib64").mkdir(parents=True)
+    stub = "int cuInit(int flags) { return 4242; }"
+    subprocess.run(["g++", "-shared", "-xc", "-", "-o", mount / "libcuda.so.1"], input=stub, text=True)
+    program = "from gpusvm.backends.cuda.installation import load_driver; print(load_driver().cuInit(0))"
+    done = run(sys.executable, "-c", program, LD_LIBRARY_PATH=f"{tmp_path}{settings['LD_LIBRARY_PATH']}")
+    assert done.stdout == "4242\n", done.stderr
 
 
 def set_up_with(programs, script, folder):

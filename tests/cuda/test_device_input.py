@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gpusvm
+from gpusvm.backends.cuda import discovery
 from gpusvm.backends.cuda.device_matrix import DeviceMatrix
 from tests.cuda.reference import assert_close, blobs
 from tests.devices import ForeignArray, has_gpu
@@ -110,14 +111,25 @@ def test_data_labels_and_weights_on_the_device(cuda):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("library", ["cupy", "torch"])
-def test_real_arrays(library):
+def test_cupy_arrays():
     if not has_gpu():
         pytest.skip("no GPU")
-    module = pytest.importorskip(library)
-    if library == "torch" and not module.cuda.is_available():
-        pytest.skip("PyTorch was built without CUDA")
-    check_fit_from(module.asarray if library == "cupy" else lambda array: module.from_numpy(array).cuda())
+    cupy = pytest.importorskip("cupy")
+
+    def to_device(array):  # `asarray` would also need CuPy's pinned staging and events
+        copy = cupy.empty(array.shape, array.dtype)
+        discovery.kernels_for(0).runtime.write(copy.data.ptr, np.ascontiguousarray(array))
+        return copy
+
+    check_fit_from(to_device)
+
+
+@pytest.mark.cuda
+def test_pytorch_tensors():
+    torch = pytest.importorskip("torch")
+    if not has_gpu() or not torch.cuda.is_available():
+        pytest.skip("PyTorch has no GPU")
+    check_fit_from(lambda array: torch.from_numpy(array).cuda())
 
 
 def test_only_support_vectors_and_a_sample_cross_to_the_host(emulator):

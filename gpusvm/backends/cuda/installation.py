@@ -2,12 +2,14 @@
 
 import ctypes
 import sys
+import threading
 from functools import cache
 from importlib import metadata
 from types import SimpleNamespace
 from typing import Any
 
 _DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_binding = threading.Lock()
 
 
 @cache
@@ -48,10 +50,8 @@ def load_cupy() -> Any:
 
     import cupy
 
-    from cuda import pathfinder
-
     if cupy.cuda.driver.get_build_version() // 1000 == 12 and (path := _nvrtc_12()):
         library = SimpleNamespace(_handle_uint=ctypes.CDLL(path)._handle, abs_path=path)
-        with mock.patch.object(pathfinder, "load_nvidia_dynamic_lib", return_value=library):
+        with _binding, mock.patch("cuda.pathfinder.load_nvidia_dynamic_lib", return_value=library):
             cupy.cuda.nvrtc.getVersion()
     return cupy
