@@ -64,7 +64,9 @@ def test_spreadsheets(xlsx, rows):
 
 def test_further_sheets_get_a_note(xlsx):
     assert not train(xlsx(ROWS))[0].notes
-    assert "Only the first sheet" in train(xlsx(ROWS, [["remarks"]]))[0].notes[0]
+    data, _ = train(xlsx([["Remarks", "none"]], ROWS, ROWS[:2]))
+    assert data.n_rows == 3
+    assert "Only the sheet 'Sheet2'" in data.notes[0]
 
 
 @pytest.mark.parametrize("rows", [[["a", "b"], [1, 2], [], [3, 4], []], [["a"], [1], [], [3], []]])

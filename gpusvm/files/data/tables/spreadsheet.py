@@ -1,4 +1,4 @@
-"""The first sheet of a workbook, read as the CSV file that a spreadsheet would save for it."""
+"""A workbook's sheet of data, read as the CSV file that a spreadsheet would save for it."""
 
 from dataclasses import replace
 
@@ -19,9 +19,13 @@ def spreadsheet_table(source: Source, schema: Schema | None) -> CsvTable:
     names = [name for name, sheet in sheets.items() if not sheet.empty]
     if not names:
         raise FileError("has only empty sheets; give a file with at least one row of data")
+    # A sheet of remarks may come before the data.
+    name = next((name for name in names if _has_number(sheets[name])), names[0])
     if len(names) > 1:
-        source.note(
-            f"Only the first sheet, {quoted(names[0])}, was read; to use another, move it to the front."
-        )
-    text = sheets[names[0]].to_csv(header=False, index=False, lineterminator="\n")
+        source.note(f"Only the sheet {quoted(name)} was read; to use another, save it as a file of its own.")
+    text = sheets[name].to_csv(header=False, index=False, lineterminator="\n")
     return CsvTable(source, schema, [text], replace(source.options, delimiter=",", decimal="."))
+
+
+def _has_number(sheet: pd.DataFrame) -> bool:
+    return any(isinstance(cell, int | float) for cell in sheet.to_numpy().flat)
