@@ -114,11 +114,19 @@ def test_precomputed_text_is_a_kernel_matrix(write, rows):
     points = np.random.default_rng(0).normal(size=(7, 3))
     K, labels = points @ points[:5].T, [row % 2 for row in rows]
     data, schema = train(write(kernel_text(K[rows], np.add(rows, 1), labels), "train"))
+    rows, labels = sorted(rows), [row % 2 for row in sorted(rows)]
     assert (data.X.tolist(), data.y.tolist()) == (K[np.ix_(rows, rows)].tolist(), labels)
     test = later(write(kernel_text(K[5:], ["?", 9], [1, 0]), "test"), schema, labelled=True)
     assert (test.X.tolist(), test.y.tolist(), test.notes) == (K[5:, rows].tolist(), [1, 0], ())
     with refused(path := write(kernel_text(K[5:, :3], [1, 2], [1, 0]), "short"), "up to index 3"):
         later(path, schema)
+
+
+def test_a_serial_number_does_not_shift_the_columns_of_a_model_from_python(write):
+    path = write("1 0:1 1:5 2:6\n", "test")
+    with refused(path, "--index-base 1"):
+        later(path, Schema(2))
+    assert later(path, Schema(2), index_base=1).X.tolist() == [[5, 6]]
 
 
 def test_a_count_at_index_zero_is_not_taken_for_a_serial_number(write):

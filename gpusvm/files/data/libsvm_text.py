@@ -34,6 +34,8 @@ def read_whole(source: Source) -> tuple[Dataset, Schema]:
     y = whole_as_integers(np.concatenate([y for _, y in blocks]))
     if base == 0 and source.options.index_base is None and (serials := _kernel_serials(X)) is not None:
         require_memory(8 * len(serials) ** 2, "the kernel matrix")
+        order = np.argsort(serials)  # so that column j is serial j + 1, as in Python and in exported models
+        X, y, serials = X[order], y[order], serials[order]
         columns = tuple(Column(str(serial)) for serial in serials)
         return Dataset(X[:, serials].toarray(), y), Schema(
             len(columns), columns, id_column=_SERIAL, index_base=1
@@ -47,6 +49,11 @@ def read_chunks(source: Source, schema: Schema, *, labelled: bool) -> Iterator[D
     for X, y in _blocks(source, labelled=labelled, all_held=False):
         if base is None:
             base = 0 if _uses_index_zero(X) else 1
+            if base == 0 and X.nnz == X.shape[0] * X.shape[1] and X.shape[1] == schema.n_features + 1:
+                raise FileError(
+                    "has one value a row more than the model takes; give --index-base 1 if index 0 is a "
+                    "precomputed kernel's serial number, and --index-base 0 if it is a feature"
+                )
             if base == 1 and X.shape[1] <= schema.n_features:
                 source.note(
                     "Index 1 was taken as the model's first feature; if it is index 0, use --index-base 0."
