@@ -8,7 +8,7 @@ from gpusvm.files.data.columns import Header
 from gpusvm.files.data.dataset import Dataset
 from gpusvm.files.data.options import ReadOptions
 from gpusvm.files.data.schema import Schema
-from gpusvm.files.data.source import Source
+from gpusvm.files.data.source import DataFile
 from gpusvm.files.errors import FileError
 
 if TYPE_CHECKING:
@@ -34,9 +34,9 @@ _FORMATS = {
 class _Reader(Protocol):
     """A format's module. It leaves missing values in: NaN in X, and NaN or a mask in the other arrays."""
 
-    def read_whole(self, source: Source) -> tuple[Dataset, Schema]: ...
+    def read_whole(self, source: DataFile) -> tuple[Dataset, Schema]: ...
 
-    def read_chunks(self, source: Source, schema: Schema, *, labelled: bool) -> Iterator[Dataset]: ...
+    def read_chunks(self, source: DataFile, schema: Schema, *, labelled: bool) -> Iterator[Dataset]: ...
 
 
 class Table(Protocol):
@@ -49,7 +49,7 @@ class Table(Protocol):
         """Runs of rows, each with the share of the file read so far."""
 
 
-def format_reader(source: Source) -> _Reader:
+def format_reader(source: DataFile) -> _Reader:
     module, accepted = _FORMATS[source.format]
     for name in sorted((_TABLE_OPTIONS | {"array", "labels"}) - accepted):
         if getattr(source.options, name) not in (getattr(ReadOptions(), name), []):
@@ -59,7 +59,7 @@ def format_reader(source: Source) -> _Reader:
     return cast(_Reader, importlib.import_module(f"gpusvm.files.data.{module}"))
 
 
-def open_table(source: Source, schema: Schema | None) -> Table:
+def open_table(source: DataFile, schema: Schema | None) -> Table:
     if source.format == "parquet":
         from gpusvm.files.data.tables.parquet import ParquetTable
 

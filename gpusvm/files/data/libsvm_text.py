@@ -11,7 +11,7 @@ from sklearn.datasets import load_svmlight_file
 from gpusvm.files.data.dataset import Dataset, Matrix
 from gpusvm.files.data.labels import whole_as_integers
 from gpusvm.files.data.schema import MAX_FEATURES, Column, Schema
-from gpusvm.files.data.source import Source
+from gpusvm.files.data.source import DataFile
 from gpusvm.files.errors import FileError, quoted, require_memory
 
 _UNLABELLED_LINE = re.compile(r"^(?=[ \t]*\w+:)", re.MULTILINE)
@@ -22,7 +22,7 @@ _KERNEL_ROUNDING = 1e-3  # of the largest value: allows for text with three or f
 _UNUSABLE = (ValueError, OverflowError)
 
 
-def read_whole(source: Source) -> tuple[Dataset, Schema]:
+def read_whole(source: DataFile) -> tuple[Dataset, Schema]:
     blocks = list(_blocks(source, labelled=not source.options.unlabelled, all_held=True))
     if not any(X.nnz for X, _ in blocks):
         raise FileError("has no index:value pairs; give a file with features, or check --format")
@@ -43,7 +43,7 @@ def read_whole(source: Source) -> tuple[Dataset, Schema]:
     return Dataset(X, y), Schema(width, index_base=base)
 
 
-def read_chunks(source: Source, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
+def read_chunks(source: DataFile, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
     known_base = schema.index_base if source.options.index_base is None else source.options.index_base
     base: int | None = known_base
     for X, y in _blocks(source, labelled=labelled, all_held=False):
@@ -101,7 +101,7 @@ def _uses_index_zero(X: Matrix) -> bool:
     return bool(X.nnz) and X.indices.min() == 0
 
 
-def _aligned(source: Source, X: Matrix, base: int, width: int) -> Matrix:
+def _aligned(source: DataFile, X: Matrix, base: int, width: int) -> Matrix:
     """Turn the file's indices into the model's columns."""
     if X.shape[1] > base + width or (base == 1 and _uses_index_zero(X)):
         source.note(f"Indices outside the model's {base} to {base + width - 1} were left out.")
@@ -121,7 +121,7 @@ def _all_kept(X: Matrix, base: int, width: int) -> Matrix:
     return sparse.hstack([X[:, 1:], X[:, :1]], format="csr") if _uses_index_zero(X) else X[:, 1:]
 
 
-def _blocks(source: Source, *, labelled: bool, all_held: bool) -> Iterator[tuple[Matrix, np.ndarray]]:
+def _blocks(source: DataFile, *, labelled: bool, all_held: bool) -> Iterator[tuple[Matrix, np.ndarray]]:
     first_line = 1
     for text in source.text_blocks(all_held=all_held):
         X, y = parse_lines(text, first_line, labelled)

@@ -13,23 +13,23 @@ from gpusvm.files.data.arrays import checked_csr, require_matrix
 from gpusvm.files.data.dataset import Dataset
 from gpusvm.files.data.labels import whole_as_integers
 from gpusvm.files.data.schema import Schema
-from gpusvm.files.data.source import Source
+from gpusvm.files.data.source import DataFile
 from gpusvm.files.errors import FileError, library_errors, quoted, require_memory
 
 _IDLE_SECONDS = 5  # long enough to serve one file's variables in turn
 _SAVE = "save it in MATLAB or Octave by save('data.mat', 'X', 'y', '-v7')"
 
 
-def read_whole(source: Source) -> tuple[Dataset, Schema]:
+def read_whole(source: DataFile) -> tuple[Dataset, Schema]:
     return named_arrays.whole(_Variables(source), source.options)
 
 
-def read_chunks(source: Source, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
+def read_chunks(source: DataFile, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
     return named_arrays.chunks(_Variables(source), source.options, schema, labelled=labelled)
 
 
 class _Variables:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: DataFile) -> None:
         if source.start.startswith(b"MATLAB 7.3"):
             raise FileError(f"is a MATLAB v7.3 file, which is HDF5 and is not read; {_SAVE}")
         self._path = str(source.on_disk)

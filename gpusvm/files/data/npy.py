@@ -10,13 +10,13 @@ from gpusvm.files.data.columns import Header, Roles, later_roles, position_names
 from gpusvm.files.data.dataset import Dataset, rows_per_chunk
 from gpusvm.files.data.labels import whole_as_integers
 from gpusvm.files.data.schema import Column, Schema
-from gpusvm.files.data.source import Source, open_source
+from gpusvm.files.data.source import DataFile, open_source
 from gpusvm.files.errors import FileError, reading
 
 MAX_COLUMNS = 2_000_000  # each gets a name, so a damaged header must not ask for billions
 
 
-def read_whole(source: Source) -> tuple[Dataset, Schema]:
+def read_whole(source: DataFile) -> tuple[Dataset, Schema]:
     array, header = _open(source)
     roles = (stated_roles if source.options.labels else training_roles)(header, source.options)
     data = _take(array, slice(None), roles, _labels(source, len(array)))
@@ -24,7 +24,7 @@ def read_whole(source: Source) -> tuple[Dataset, Schema]:
     return data, header.schema(roles, columns)
 
 
-def read_chunks(source: Source, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
+def read_chunks(source: DataFile, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
     array, header = _open(source)
     if any(column.categories for column in schema.columns):
         raise FileError(
@@ -37,7 +37,7 @@ def read_chunks(source: Source, schema: Schema, *, labelled: bool) -> Iterator[D
         yield replace(data, progress=(start + data.n_rows) / len(array))
 
 
-def _open(source: Source) -> tuple[np.ndarray, Header]:
+def _open(source: DataFile) -> tuple[np.ndarray, Header]:
     array = mapped(source.on_disk, "the array")
     require_matrix(array, "the array")
     if array.shape[1] > MAX_COLUMNS:
@@ -45,7 +45,7 @@ def _open(source: Source) -> tuple[np.ndarray, Header]:
     return array, Header(position_names(array.shape[1]), given=False)
 
 
-def _labels(source: Source, n_rows: int) -> np.ndarray | None:
+def _labels(source: DataFile, n_rows: int) -> np.ndarray | None:
     if (path := source.options.labels) is None:
         return None
     with reading(path):

@@ -11,22 +11,22 @@ from gpusvm.files.data import dataset, named_arrays
 from gpusvm.files.data.arrays import INCONSISTENT, checked_csr, mapped, numpy_errors, require_matrix, rows_of
 from gpusvm.files.data.dataset import Dataset, Matrix
 from gpusvm.files.data.schema import Schema
-from gpusvm.files.data.source import Source
+from gpusvm.files.data.source import DataFile
 from gpusvm.files.errors import FileError, library_errors, quoted, require_memory
 
 
-def read_whole(source: Source) -> tuple[Dataset, Schema]:
+def read_whole(source: DataFile) -> tuple[Dataset, Schema]:
     return named_arrays.whole(_Archive(source, in_chunks=False), source.options)
 
 
-def read_chunks(source: Source, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
+def read_chunks(source: DataFile, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
     return named_arrays.chunks(_Archive(source, in_chunks=True), source.options, schema, labelled=labelled)
 
 
 class _Archive:
     """NumPy cannot map a member of an archive, so for reading in chunks a large one is first copied out."""
 
-    def __init__(self, source: Source, *, in_chunks: bool) -> None:
+    def __init__(self, source: DataFile, *, in_chunks: bool) -> None:
         self._source, self._in_chunks = source, in_chunks
         path = source.on_disk
         with library_errors():

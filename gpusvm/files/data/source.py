@@ -32,7 +32,7 @@ _ARFF_START = re.compile(r"(?i)(\s|%.*\n)*+@relation\b")
 _LIBSVM_LINE = re.compile(r"^[ \t]*([^\s,;#]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[^\s,;:]+(\s|$)", re.MULTILINE)
 
 
-class Source:
+class DataFile:
     def __init__(self, path: FilePath, file: io.BufferedReader, stream: Any, options: ReadOptions) -> None:
         self.path = Path(path)
         self.stream = stream
@@ -158,13 +158,16 @@ class Source:
 
 
 @contextmanager
-def open_source(path: FilePath, options: ReadOptions) -> Iterator[Source]:
+def open_source(path: FilePath, options: ReadOptions) -> Iterator[DataFile]:
     with ExitStack() as stack:
         stream = file = stack.enter_context(Path(path).open("rb"))
         for magic, compressor in _COMPRESSORS.items():
             if re.match(magic, file.peek(8)):
                 stream = stack.enter_context(compressor.open(file))
                 break
-        source = Source(path, file, stream, options)
+        source = DataFile(path, file, stream, options)
         with source.resources:
             yield source
+
+
+Source = DataFile  # the name that tables/reader.py imports

@@ -14,7 +14,7 @@ from gpusvm.files.data.columns import Header, training_roles
 from gpusvm.files.data.dataset import rows_per_chunk
 from gpusvm.files.data.options import ReadOptions
 from gpusvm.files.data.schema import Schema
-from gpusvm.files.data.source import Source
+from gpusvm.files.data.source import DataFile
 from gpusvm.files.errors import library_errors, require_memory
 
 _DECLARATION = re.compile(r"^[ \t]*@.*", re.MULTILINE)
@@ -24,7 +24,7 @@ _INTEGER_TYPE = re.compile(r"(?i)(?<= )integer *$")
 class ArffTable:
     decimal = "."
 
-    def __init__(self, source: Source, schema: Schema | None) -> None:
+    def __init__(self, source: DataFile, schema: Schema | None) -> None:
         self._source, self._line = source, 0
         with self._errors():
             content = arff.load(self._lines(all_held=schema is None), return_type=arff.DENSE_GEN)

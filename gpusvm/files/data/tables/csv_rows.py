@@ -11,14 +11,14 @@ import pyarrow.csv as arrow_csv
 
 from gpusvm.files.data.options import ReadOptions
 from gpusvm.files.data.schema import Schema
-from gpusvm.files.data.source import MAX_LINE_CHARACTERS, Source
+from gpusvm.files.data.source import MAX_LINE_CHARACTERS, DataFile
 from gpusvm.files.data.tables.csv_layout import csv_reader, detect_layout
 from gpusvm.files.errors import FileError
 
 
 class CsvTable:
     def __init__(
-        self, source: Source, schema: Schema | None, blocks: Iterable[str], options: ReadOptions
+        self, source: DataFile, schema: Schema | None, blocks: Iterable[str], options: ReadOptions
     ) -> None:
         self._source, self._blocks = source, iter(blocks)
         self._first_block = next(self._blocks, "")

@@ -8,14 +8,14 @@ import pyarrow.parquet as pq
 from gpusvm.files.data.columns import Header
 from gpusvm.files.data.dataset import rows_per_chunk
 from gpusvm.files.data.schema import Schema
-from gpusvm.files.data.source import Source
+from gpusvm.files.data.source import DataFile
 from gpusvm.files.errors import library_errors, require_memory
 
 
 class ParquetTable:
     decimal = "."
 
-    def __init__(self, source: Source, schema: Schema | None) -> None:
+    def __init__(self, source: DataFile, schema: Schema | None) -> None:
         # Buffered reads keep a file with one huge row group from being loaded whole.
         buffer_size = 0 if schema is None else 1 << 20
         path = str(source.on_disk)

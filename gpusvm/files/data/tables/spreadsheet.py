@@ -5,12 +5,12 @@ from dataclasses import replace
 import pandas as pd
 
 from gpusvm.files.data.schema import Schema
-from gpusvm.files.data.source import Source
+from gpusvm.files.data.source import DataFile
 from gpusvm.files.data.tables.csv_rows import CsvTable
 from gpusvm.files.errors import FileError, library_errors, quoted
 
 
-def spreadsheet_table(source: Source, schema: Schema | None) -> CsvTable:
+def spreadsheet_table(source: DataFile, schema: Schema | None) -> CsvTable:
     with (
         source.on_disk.open("rb") as file,
         library_errors("is damaged, locked or not a workbook", "save it again as .xlsx or CSV"),
