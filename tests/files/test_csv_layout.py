@@ -128,6 +128,16 @@ def test_a_header_that_is_one_name_short(write, delimiter, labels, title):
         assert (data.X.tolist(), data.y.tolist(), data.ids.tolist()) == (X, ["a", "b", "a"], labels)
 
 
+def test_aligned_words_and_numbers_before_a_tab(write):
+    data, _ = train(write("red    0.49  3\tp\nblue   0.07  4\tq\n"))
+    assert (data.X.tolist(), data.y.tolist()) == ([[0, 1, 0.49, 3], [1, 0, 0.07, 4]], ["p", "q"])
+
+
+def test_timestamps_are_not_taken_for_libsvm_pairs(write):
+    path = write("when\tx\ty\n2024-01-05 10:00\t1.5\tp\n2024-01-06 11:30\t2.5\tq\n", "data.txt")
+    assert train(path, ignore=("when",))[0].X.tolist() == [[1.5], [2.5]]
+
+
 def test_row_labels_under_no_name_are_not_a_feature(write):
     data, _ = train(write('"x" "y"\n"7" 1.5 "p"\n"2" 2.5 "q"\n'))
     assert (data.X.tolist(), data.y.tolist()) == ([[1.5], [2.5]], ["p", "q"])

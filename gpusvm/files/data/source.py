@@ -27,6 +27,7 @@ _SIGNATURES = {
     rb"MATLAB \d\.\d MAT-file": "mat",
     rb"\xd0\xcf\x11\xe0": "xlsx",  # .xls, and any workbook with a password
 }
+_TIMESTAMP = re.compile(r"\b\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[ \t]\d\d?:\d\d")
 _BINARY_SUFFIXES = (".npz", ".npy", ".parquet", ".xlsx")
 _ARFF_START = re.compile(r"(?i)(\s|%.*\n)*+@relation\b")
 _LIBSVM_LINE = re.compile(r"^[ \t]*([^\s,;#]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[^\s,;:]+(\s|$)", re.MULTILINE)
@@ -71,7 +72,8 @@ class DataFile:
         if _ARFF_START.match(self.first_block):
             return "arff"
         is_table = ".csv" in suffixes or ".tsv" in suffixes
-        return "libsvm" if not is_table and _LIBSVM_LINE.search(self.first_block[:100_000]) else "csv"
+        sample = _TIMESTAMP.sub("time", self.first_block[:100_000])  # which would pass for a label and a pair
+        return "libsvm" if not is_table and _LIBSVM_LINE.search(sample) else "csv"
 
     def _zip_format(self) -> str:
         path = self.on_disk

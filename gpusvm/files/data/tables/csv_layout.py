@@ -142,15 +142,17 @@ def _whitespace_is_better(spaced: list[_Row], rows: list[_Row], delimiter: str) 
     """Cells may hold spaces, so it is only where the delimiter leaves numbers joined, or tabs ragged rows."""
     if any(cell.endswith(delimiter) for row in spaced for cell in row.cells):
         return False
-    if any(_is_several_numbers(cell) for row in rows for cell in row.cells):
+    if any(_holds_several_columns(cell) for row in rows for cell in row.cells):
         return True
     width, spaced_width = _usual_width(rows), _usual_width(spaced)
     ragged = {row.line for row in dropwhile(_is_lone_text, rows) if len(row.cells) != width}
     return delimiter == "\t" and any(row.line in ragged and len(row.cells) == spaced_width for row in spaced)
 
 
-def _is_several_numbers(cell: str) -> bool:
-    """Perhaps with a quoted name last."""
+def _holds_several_columns(cell: str) -> bool:
+    """Whether it has a number set off by a run of spaces, or only numbers and perhaps a quoted name."""
+    if "  " in cell and '"' not in cell and any(_is_number(part.strip()) for part in cell.split("  ")):
+        return True
     numbers, quote, _ = cell.partition(' "')
     words = [word for word in numbers.split() if word.lower() not in MISSING_MARKS]
     return len(words) + bool(quote) > 1 and all(map(_is_number, words)) and not _is_number(cell)
