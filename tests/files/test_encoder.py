@@ -39,6 +39,18 @@ def test_columns_of_mixed_objects_and_of_categories():
     assert encoder.transform(later).tolist() == [[1, 0, 0, 0, 1]]
 
 
+def test_polars_categories_dates_and_nan():
+    frame = pl.DataFrame({"kind": ["p", None, "q"], "code": [1.0, np.nan, 2.0], "day": [1, 1, 2]})
+    frame = frame.cast({"kind": pl.Categorical, "day": pl.Date})
+    encoder = TableEncoder(missing="fill", categorical=["code", "day"]).fit(frame)
+    assert encoder.categories_ == {
+        "kind": ("p", "q"),
+        "code": ("1", "2"),
+        "day": ("1970-01-02", "1970-01-03"),
+    }
+    assert encoder.transform(frame)[1].tolist() == [0.5, 0.5, 0.5, 0.5, 1, 0]
+
+
 def test_a_number_that_could_be_two_categories_is_refused():
     encoder = TableEncoder(categorical=["code"]).fit(pd.DataFrame({"code": ["1", "01", "2"]}))
     assert encoder.transform(pd.DataFrame({"code": [2]})).tolist() == [[0, 0, 1]]

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib import format as npy_format
 from scipy import sparse
 
-from gpusvm.files.data.array_stream import ArrayStream
-from gpusvm.files.errors import FileError, quoted, require_memory
+from gpusvm.files.data.arrays import numpy_errors
+from gpusvm.files.errors import FileError, library_errors, quoted, require_memory
 
 VERSION = 2
 
@@ -20,9 +20,13 @@ _HEADER = "header.json"
 _JSON_GROWTH = 30  # Python objects can take this many times the bytes of their JSON
 
 
+def damaged(part: str) -> FileError:
+    return FileError(f"the model is damaged ({part}); copy or train it again")
+
+
 def require(condition: Any, part: str) -> None:
     if not condition:
-        raise FileError(f"the model is damaged ({part}); copy or train it again")
+        raise damaged(part)
 
 
 @dataclass(frozen=True)
@@ -105,13 +109,16 @@ def read_archive(file: BinaryIO) -> tuple[list[Part], Part]:
     not_a_model = FileError("is not a gpusvm model; give a file written by gpusvm train or gpusvm.save")
     if start != b"PK\x03\x04":
         raise not_a_model
-    with zipfile.ZipFile(file) as archive:
+    with library_errors():
+        archive = zipfile.ZipFile(file)
+    with archive:
         if _HEADER not in archive.namelist():
             raise not_a_model
         # With no compression and no overlap, the file's size bounds the memory that it can ask for.
         require(archive.getinfo(_HEADER).compress_type == zipfile.ZIP_STORED, "its header is compressed")
         require_memory(_JSON_GROWTH * archive.getinfo(_HEADER).file_size, "the model's header")
-        header = Part(json.loads(archive.read(_HEADER)))
+        with library_errors():
+            header = Part(json.loads(archive.read(_HEADER)))
         if type(header.fields) is not dict or header.fields.get("format") != _FORMAT:
             raise not_a_model
         if header.count("version", least=1) > VERSION:
@@ -129,7 +136,8 @@ def read_archive(file: BinaryIO) -> tuple[list[Part], Part]:
             if member.filename != _HEADER:
                 place, _, name = member.filename.removesuffix(".npy").partition("/")
                 require(place in steps, f"a stray {quoted(member.filename)}")
-                with archive.open(member) as stream:
-                    steps[place].arrays[name] = ArrayStream(stream, quoted(member.filename)).read()
+                with numpy_errors(quoted(member.filename)), archive.open(member) as stream:
+                    array = npy_format.read_array(stream, allow_pickle=False)
                     require(not stream.read(1), f"length of {quoted(name)}")  # the end checks the CRC
+                steps[place].arrays[name] = array.astype(array.dtype.newbyteorder("="), copy=False)
         return list(steps.values()), header

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpusvm import kernels
-from gpusvm.files.models.archive import Part, require
+from gpusvm.files.models.archive import Part, damaged, require
 
 #: Of a kernel once it is multiplied out. Nested products of sums would otherwise grow without bound.
 MOST_KERNEL_FACTORS = 10_000
@@ -42,7 +42,10 @@ def stored_kernel(kernel: Any) -> dict[str, Any]:
 
 
 def restored_kernel(stored: dict[str, Any]) -> kernels.Kernel:
-    return _kernel_and_size(stored)[0]
+    try:
+        return _kernel_and_size(stored)[0]
+    except RecursionError:
+        raise damaged("a kernel that is nested too deeply") from None
 
 
 def _kernel_and_size(stored: dict[str, Any]) -> tuple[kernels.Kernel, int, int]:
@@ -102,5 +105,9 @@ def _restored(value: Any) -> Any:
     if "float" in value:
         return float(Part(value).choice("float", ("inf", "-inf", "nan")))
     if "pairs" in value:
-        return dict(map(_restored, Part(value).value("pairs", list)))
+        pairs = Part(value).value("pairs", list)
+        require(
+            all(type(p) is list and len(p) == 2 and not isinstance(p[0], dict | list) for p in pairs), "pairs"
+        )
+        return dict(map(_restored, pairs))
     return restored_kernel(Part(value).value("kernel", dict))

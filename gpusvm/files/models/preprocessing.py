@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpusvm.files.data.schema import Schema
 from gpusvm.files.data.tables.encoder import SCALERS, TableEncoder, column_names
-from gpusvm.files.models.archive import Part, require
+from gpusvm.files.errors import FileError, library_errors
+from gpusvm.files.models.archive import Part, damaged, require
 from gpusvm.files.models.parameters import restored_parameters, stored_parameters
 
 
@@ -46,7 +47,7 @@ def stored_step(step: Any) -> Part:
         )
     check_is_fitted(step)
     layout = _LAYOUTS[name]
-    parameters = {key: getattr(step, key) for key in layout.parameters.split()}
+    parameters = {key: getattr(step, key, False) for key in layout.parameters.split()}
     fields: dict[str, Any] = {"type": name, "parameters": stored_parameters(parameters)}
     arrays = {key: array for key in layout.arrays.split() if (array := getattr(step, f"{key}_")) is not None}
     if name == "SimpleImputer":
@@ -57,7 +58,8 @@ def stored_step(step: Any) -> Part:
                 "A model file holds a SimpleImputer only if it fills NaN and adds or drops no feature. "
                 "Use add_indicator=False and keep_empty_features=True, or pickle the pipeline."
             )
-        fields["precision"] = "float32" if step._fill_dtype == np.float32 else "float64"
+        # Older versions of scikit-learn do not round the statistics.
+        fields["precision"] = "float32" if getattr(step, "_fill_dtype", None) == np.float32 else "float64"
     else:
         arrays["rows_seen"] = np.asarray(step.n_samples_seen_, np.float64)
     return Part(fields, arrays)
@@ -67,11 +69,15 @@ def restored_step(part: Part, features: int) -> Any:
     name = part.choice("type", _LAYOUTS)
     layout, parameters = _LAYOUTS[name], restored_parameters(part)
     require(set(parameters) == set(layout.parameters.split()), f"parameters of {name}")
-    step = _class_named(name)(**parameters)
+    step = _class_named(name)()
+    if not hasattr(step, "clip") and parameters.pop("clip", False):  # MaxAbsScaler has it from version 1.8
+        raise FileError(f"has a {name} that clips, which this scikit-learn lacks; upgrade scikit-learn")
+    step.set_params(**parameters)
     # A fit on a token row checks the parameters, and sets whatever this version of scikit-learn keeps in
     # private. It also leaves None in the attributes that these parameters do not need.
     precision = part.choice("precision", ("float32", "float64")) if name == "SimpleImputer" else "float64"
-    step.fit(np.zeros((1, 1), precision))
+    with library_errors():
+        step.fit(np.zeros((1, 1), precision))
     for key in layout.arrays.split():
         if getattr(step, f"{key}_") is not None:
             setattr(step, f"{key}_", part.array(key, "f2 f4 f8", features))
@@ -96,8 +102,8 @@ def stored_encoder(encoder: TableEncoder) -> Part:
 
 
 def restored_encoder(part: Part, schema: Schema | None) -> TableEncoder:
-    require(schema and schema.columns, "an encoder with no columns")
-    assert schema is not None
+    if schema is None or not schema.columns:
+        raise damaged("an encoder with no columns")
     encoder = TableEncoder().set_params(
         scale=None if part.fields.get("scale") is None else part.choice("scale", SCALERS),
         missing=part.choice("missing", ("error", "fill")),

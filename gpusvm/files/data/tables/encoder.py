@@ -165,7 +165,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             id_column=self.id_column,
             unlabelled=True,
         )
-        cells = [frame.cells(header, position) for position in range(len(header.names))]
+        cells = [frame.cells(position, name) for position, name in enumerate(header.names)]
         return learn_encoding(header, cells, options, _warn)[:2]
 
     def _encoded(self, X: Any, schema: Schema) -> Matrix:
@@ -173,7 +173,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             header = Header(frame.names, given=frame.has_names)
             positions = later_roles(header, ReadOptions(), schema, labelled=False).features
             cells = [
-                frame.cells(header, position, (self.schema and column.categories) or ())
+                frame.cells(position, column.name, (self.schema and column.categories) or ())
                 for position, column in zip(positions, schema.columns, strict=True)
             ]
             return feature_matrix(schema, cells, _warn)
@@ -206,10 +206,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
 def _holds_features(frame: Frame, schema: Schema) -> bool:
     """Whether the frame is the one-hot encoded matrix, and not the table."""
-    is_encoded = (
-        frame.names == schema.feature_names if frame.has_names else len(frame.names) == schema.n_features
-    )
-    return is_encoded and schema.n_features > len(schema.columns) and frame.is_numeric
+    if frame.has_names:
+        return schema.has_categories and frame.names == schema.feature_names
+    is_as_wide = len(frame.names) == schema.n_features > len(schema.columns)
+    return is_as_wide and all(frame.cells(*pair).is_typed_number for pair in enumerate(frame.names))
 
 
 def column_names(columns: Any) -> tuple[str, ...]:
