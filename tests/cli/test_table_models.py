@@ -204,16 +204,17 @@ def test_other_distinct_whole_numbers_are_features(run, sorted_by_class, values)
     assert run("train data.csv --json").json["features"] == 2
 
 
-def test_empty_rows_are_not_data_and_yet_are_predicted(run, iris):
+@pytest.mark.parametrize("method", ["to_csv", "to_parquet"])
+def test_empty_rows_are_not_data_and_yet_are_predicted(run, iris, method):
     table = pd.read_csv("iris.csv")
     spaced = table.set_axis([*range(50), *range(52, 152)]).reindex(range(152))
-    spaced.to_parquet("spaced.parquet", index=False)
-    assert run("train spaced.parquet").stderr == ""
+    getattr(spaced, method)("spaced", index=False)
+    assert run("train spaced").stderr == ""
     run("train iris.csv")
     np.testing.assert_allclose(gpusvm.load("spaced.gpusvm").dual_coef_, gpusvm.load("iris.gpusvm").dual_coef_)
-    assert run("evaluate iris.gpusvm spaced.parquet --json").json["rows"] == 150
-    assert "row 51" in run("predict iris.gpusvm spaced.parquet", 1).stderr
-    lines = run("predict iris.gpusvm spaced.parquet --missing fill").stdout.split()
+    assert run("evaluate iris.gpusvm spaced --json").json["rows"] == 150
+    assert "row 51" in run("predict iris.gpusvm spaced", 1).stderr
+    lines = run("predict iris.gpusvm spaced --missing fill").stdout.split()
     assert lines[:50] + lines[52:] == run("predict iris.gpusvm iris.csv").stdout.split()
 
 

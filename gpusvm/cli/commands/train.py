@@ -38,7 +38,7 @@ def train(
 ) -> None:  # fmt: skip
     """Train a model on a data file and save it.
 
-    DATA is .npz (X and y), .npy, LIBSVM text, CSV, TSV or Parquet.
+    DATA is .npz or .mat (X and y), .npy, LIBSVM text, CSV, TSV, Parquet, .xlsx or ARFF.
 
     \b
     Examples:

@@ -32,7 +32,7 @@ _OPTIONS: dict[str, Decorator] = {
     ),
     "format": click.option(
         "--format",
-        type=click.Choice(["npz", "npy", "libsvm", "csv", "parquet"]),
+        type=click.Choice(["npz", "npy", "mat", "libsvm", "csv", "parquet", "xlsx", "arff"]),
         help="The data's format. [default: recognised]",
     ),
     "encoding": click.option("--encoding", metavar="NAME", help="Of a text file. [default: utf-8]"),
@@ -45,7 +45,7 @@ _OPTIONS: dict[str, Decorator] = {
     "index_base": click.option(
         "--index-base", type=click.Choice([0, 1]), help="The first feature's index in LIBSVM text."
     ),
-    "array": click.option("--array", metavar="NAME", help="The features in an .npz. [default: X]"),
+    "array": click.option("--array", metavar="NAME", help="The features in an .npz or .mat. [default: X]"),
     "labels": click.option("--labels", metavar="FILE", help="An .npy file of labels for an .npy matrix."),
 }
 

@@ -12,7 +12,7 @@ from gpusvm.files.errors import FileError, listed, quoted
 
 # What pandas, Arrow and R call the column of row labels that a file had no name for.
 _ROW_LABEL_NAME = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|\.\.\.1|(?i:row[ ._]?names?)")
-_MOST_INDEX_LEVELS = 3  # more columns than this that are named 1, 2, 3, ... are numbered, not unnamed
+_MOST_INDEX_LEVELS = 3  # a longer run of unnamed columns is data under an incomplete header
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class Header:
     def __init__(self, names: Sequence[str], *, given: bool) -> None:
         self.names = [name or str(position + 1) for position, name in enumerate(names)]
         self.given = given
-        self.row_labels = _row_labels(self.names) if given else []
+        self.row_labels = _row_labels(names) if given else []
         for position in self.row_labels:
-            if self.names.count(self.names[position]) > 1:  # as in pandas' header ",0,1,2"
+            if not names[position] and self.names[position] in names:  # as in pandas' header ",0,1,2"
                 self.names[position] = f"Unnamed: {position}"
         self._exact: dict[str, int] = {}
         self._plain: dict[str, list[int]] = {}
@@ -83,10 +83,10 @@ class Header:
         )
 
 
-def _row_labels(names: list[str]) -> list[int]:
+def _row_labels(names: Sequence[str]) -> list[int]:
     """The unnamed columns that start a table, and any with a name that programs give to row labels."""
-    unnamed = list(takewhile(lambda p: names[p] in (str(p + 1), f"Unnamed: {p}"), range(len(names))))
-    if len(unnamed) > min(_MOST_INDEX_LEVELS, max(len(names) - 2, 1)):
+    unnamed = list(takewhile(lambda p: names[p] in ("", f"Unnamed: {p}"), range(len(names))))
+    if len(unnamed) > _MOST_INDEX_LEVELS:
         unnamed = []
     return [p for p, name in enumerate(names) if p in unnamed or _ROW_LABEL_NAME.fullmatch(name)]
 

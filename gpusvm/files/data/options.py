@@ -5,7 +5,7 @@ from typing import Literal
 
 from gpusvm.files.errors import FilePath
 
-Format = Literal["npz", "npy", "libsvm", "csv", "parquet"]
+Format = Literal["npz", "npy", "mat", "libsvm", "csv", "parquet", "xlsx", "arff"]
 Missing = Literal["error", "drop", "fill"]
 
 

@@ -43,9 +43,10 @@ def learn_encoding(
     named = [p for p in undecided if p not in header.row_labels]
     numbered = set(takewhile(lambda position: is_row_number(cells[position]), named))  # these come first
     row_labels = [p for p in undecided if p in header.row_labels or p in numbered]
-    for name in (header.names[position] for position in row_labels):
-        keep = f"--numeric {shlex.quote(name)}"
-        note(f"Column {quoted(name)} labels the rows and was left out; {keep} trains on it.")
+    for column in (cells[position] for position in row_labels):
+        keep = f"{'--categorical' if len(column.parse()[1]) else '--numeric'} {shlex.quote(column.name)}"
+        if not column.empty().all():
+            note(f"Column {quoted(column.name)} labels the rows and was left out; {keep} trains on it.")
     roles = training_roles(header, options, row_labels)
 
     features: list[tuple[Column, Cells]] = []
