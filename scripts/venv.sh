@@ -1,9 +1,15 @@
-# Sourced by `demo` and `check`: goes to the checkout's root, and makes and enters .venv there.
+# Sourced by the other scripts: goes to the checkout's root, and makes and enters .venv there.
 cd "$(dirname "$0")/.."
 
 fail() {
     echo "Error: $*" >&2
     exit 1
+}
+
+# uv installs the test tools in a fraction of pip's time, and shares its downloads between environments.
+install_uv() {
+    pip install -q uv
+    export UV_SYSTEM_CERTS=1
 }
 
 is_recent() {

@@ -144,12 +144,14 @@ def test_to_sklearn_predicts_the_same(kind, layout):
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_to_sklearn_keeps_probabilities_and_reaches_onnx(classes):
-    skl2onnx, onnxruntime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
     X, y = problem("SVC", "dense")
     ours = gpusvm.SVC(probability=True).fit(X, np.minimum(y, classes - 1))
     twin = ours.to_sklearn()
     # LIBSVM couples the pairs by an iteration that stops at 0.005.
     assert_allclose(twin.predict_proba(X), ours.predict_proba(X), atol=6e-3)
+    # A release of skl2onnx can be installed beside a scikit-learn that is too new for it to import.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    onnxruntime = pytest.importorskip("onnxruntime")
     graph = skl2onnx.to_onnx(twin, X[:1].astype(np.float32))
     labels = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X.astype(np.float32)})[0]
     assert_array_equal(labels, ours.predict(X))

@@ -52,7 +52,11 @@ _adopt("test_sparse")
 
 
 @pytest.fixture(autouse=True)
-def our_classes():
+def our_classes(request):
+    wanted = getattr(request.node, "callspec", None) and request.node.callspec.params.get("err_msg")
+    if "negative dimensions" in str(wanted):
+        reason = "Older versions want NumPy's accidental message where NuSVC has no positive weight."
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     with _swapped():
         yield
 
