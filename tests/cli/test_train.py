@@ -14,6 +14,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 import gpusvm
 from gpusvm.cli.commands import train
+from gpusvm.estimators import progress
 
 
 def assert_like(reference, X, path="iris.gpusvm"):
@@ -118,6 +119,7 @@ def test_an_unconverged_model_is_saved_and_marked(run, iris):
 
 def test_progress_goes_to_stderr_and_is_not_saved(run, iris, monkeypatch):
     monkeypatch.setattr(train, "shows_progress", lambda: True)
+    monkeypatch.setattr(progress, "_in_log", lambda activity: progress._on_terminal(activity, None))
     assert "training" in run("train iris.npz --json").stderr
     assert not gpusvm.load("iris.gpusvm").verbose
 

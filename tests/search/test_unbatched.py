@@ -56,7 +56,7 @@ def test_routed_metadata_is_a_reason():
 @pytest.mark.filterwarnings("error::sklearn.exceptions.EfficiencyWarning")
 def test_no_warning_where_no_speed_is_lost():
     mixed = Pipeline([("scale", StandardScaler()), ("model", LogisticRegression())])
-    grid = {"model": [LogisticRegression(), SVC(tol=TOL)], "model__C": [0.1, 1]}
+    grid = {"model": [LogisticRegression(), SVC(tol=TOL)], "model__tol": [TOL, TOL / 10]}
     assert_same_scores(
         *(module.GridSearchCV(mixed, grid).fit(X, y).cv_results_ for module in (gpusvm, theirs))
     )
