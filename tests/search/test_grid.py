@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from click.testing import CliRunner
 from scipy import sparse, stats
 from sklearn import model_selection as theirs
 from sklearn.base import clone
@@ -19,6 +20,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler, Ta
 
 import gpusvm
 from gpusvm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from gpusvm.cli import main
 from tests.search.helpers import SCORE_ERROR, TOL, assert_same_scores, blobs, curve, twin
 
 GRID = {"C": [0.3, 10], "gamma": ["scale", 0.3]}
@@ -161,6 +163,15 @@ def test_data_frames(classes, all_batched):
     ours, _ = compare(SVC(tol=TOL), GRID, X, y)
     assert list(ours.feature_names_in_) == list("abcd")
     compare(make_pipeline(StandardScaler().set_output(transform="pandas"), SVC(tol=TOL)), PIPED_GRID, X, y)
+
+
+def test_a_model_that_was_trained_on_a_table_file(tmp_path, monkeypatch, all_batched):
+    monkeypatch.chdir(tmp_path)
+    X, y = blobs()
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    frame.assign(label=y).to_csv("table.csv", index=False)
+    assert CliRunner().invoke(main, ["train", "table.csv", "--tol", str(TOL)]).exit_code == 0
+    compare(gpusvm.load("table.gpusvm"), GRID, frame, y, reference=twin(SVC(tol=TOL)))
 
 
 def test_sparse_data(all_batched):

@@ -26,6 +26,10 @@ BOOTSTRAP = [(np.random.default_rng(seed).integers(80, size=80), np.arange(80, 1
 SKEWED = X @ X.T + np.triu(np.ones((120, 120)))
 
 
+class OwnPipeline(Pipeline):
+    pass
+
+
 @pytest.mark.parametrize(
     ("estimator", "data", "cv", "reason"),
     [
@@ -34,6 +38,7 @@ SKEWED = X @ X.T + np.triu(np.ones((120, 120)))
         (SVC(), X, BOOTSTRAP, "repeats rows"),
         (SVC(kernel="precomputed"), SKEWED, 3, "not symmetric"),
         (make_pipeline(SVC(kernel="precomputed")), X @ X.T, 3, "precomputed inside"),
+        (OwnPipeline([("svc", SVC())]), X, 3, "OwnPipeline has its own way"),
         (OneVsRestClassifier(SVC()), X, 3, "OneVsRestClassifier has its own way"),
     ],
 )

@@ -27,6 +27,7 @@ def test_signatures(name):
         [
             (p.name, p.kind, repr(p.default))
             for p in inspect.signature(getattr(module, name)).parameters.values()
+            if p.name != "fit_params"  # deprecated in the oldest scikit-learn
         ]
         for module in (gpusvm, theirs)
     )

@@ -8,9 +8,14 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 
 
+def _is_pipeline(estimator: Any) -> bool:
+    """Another package's subclass may fit or predict differently, as those that resample do."""
+    return isinstance(estimator, Pipeline) and type(estimator).__module__.startswith(("sklearn.", "gpusvm."))
+
+
 def layers_of(estimator: Any) -> list[Any]:
-    """The wrappers from the outside in, then what they hold. Subclasses do not count: `fit` may differ."""
-    if type(estimator) is Pipeline:
+    """The wrappers from the outside in, then what they hold."""
+    if _is_pipeline(estimator):
         return [estimator, *layers_of(estimator.steps[-1][1])]
     if type(estimator) is TransformedTargetRegressor:
         return [estimator, *layers_of(getattr(estimator, "regressor_", estimator.regressor))]
@@ -24,9 +29,7 @@ def final_estimator(estimator: Any) -> Any:
 def final_prefix(estimator: Any) -> str:
     """What the names of the final estimator's parameters begin with."""
     wrappers = layers_of(estimator)[:-1]
-    return "".join(
-        f"{layer.steps[-1][0]}__" if type(layer) is Pipeline else "regressor__" for layer in wrappers
-    )
+    return "".join(f"{layer.steps[-1][0]}__" if _is_pipeline(layer) else "regressor__" for layer in wrappers)
 
 
 def with_final(estimator: Any, final: Any, transforms_features: bool = True) -> Any:
@@ -49,7 +52,7 @@ def with_final(estimator: Any, final: Any, transforms_features: bool = True) -> 
 def transformed_features(fitted: Any, X: Any) -> Any:
     """What reaches the final estimator when the wrappers predict X."""
     for layer in layers_of(fitted)[:-1]:
-        for _, step in layer.steps[:-1] if type(layer) is Pipeline else []:
+        for _, step in layer.steps[:-1] if _is_pipeline(layer) else []:
             if step not in (None, "passthrough"):
                 X = step.transform(X)
     return X
