@@ -69,7 +69,9 @@ def test_only_a_full_device_is_a_memory_error(driverless, status, error):
 def test_a_launch_passes_each_argument_by_value_on_the_default_stream(driverless):
     job = np.array([(1, 2, 3, 4, 5, 6, 7, 8, 9)], JOB)
     with mock.patch.object(cupy, "RawModule") as module:
-        driverless.compile("", "kernel")((3, 2), 64, (job, np.uint64(2**63), np.int32(5)))
+        driverless.compile("__global__ void kernel() {}", "kernel")(
+            (3, 2), 64, (job, np.uint64(2**63), np.int32(5))
+        )
     (grid, block, (struct, *scalars)), options = module().get_function().call_args
     assert (grid, block, options["stream"].ptr) == ((3, 2), (64,), 0)
     assert (type(struct), struct.size, struct.tobytes()) == (np.ndarray, 1, job.tobytes())

@@ -39,7 +39,7 @@ def read_training(path: FilePath, options: ReadOptions = _DEFAULTS) -> tuple[Dat
             sums = column_sums(data.X)
         rows_read = data.n_rows
         data = resolve_missing(
-            data, schema, policy, 1, X_is_finite=sums is not None and np.isfinite(sums).all()
+            data, schema, policy, 1, X_is_finite=sums is not None and bool(np.isfinite(sums).all())
         )
         if data.n_rows == 0:
             raise FileError(
