@@ -16,7 +16,10 @@ from gpusvm.files.errors import FileError
 from gpusvm.files.models.steps import svm_of
 
 SAVED = Path(__file__).parent / "saved_models" / "version_1"
-NAMES = sorted(path.stem for path in SAVED.glob("*.gpusvm"))
+NAMES = sorted(
+    path.stem for path in SAVED.glob("*.gpusvm") if path.stem not in ("table_minmax", "table_plain")
+)
+NAMES += ["../version_2/table_standard", "../version_2/scaled_target"]
 ODD_VALUES = [None, True, -1, 0, 2, 2**31 - 1, 10**400, -1.0, 1e308, "", "ovr", "dense", "SVR", [], [[]], {}]
 
 

@@ -33,7 +33,7 @@ class Column:
         return [f"{self.name}={category}" for category in self.categories]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Schema:
     n_features: int
     columns: tuple[Column, ...] = ()  # empty where the training data was not a table
@@ -47,6 +47,10 @@ class Schema:
     any_width: bool = False  # LIBSVM's models: features that no support vector has still count in distances
     missing: Missing = "error"
     fill_values: tuple[float, ...] = ()  # each feature's training mean; empty for a sparse file
+
+    def __repr__(self) -> str:
+        """Short, since it is printed with an encoder's parameters."""
+        return f"<Schema of {self.n_features:,} features>"
 
     @property
     def feature_names(self) -> list[str]:
