@@ -219,7 +219,6 @@ def test_drawn_changes_are_refused_or_safe(rewrite, name, draws=150):
                 if hasattr(model, method):
                     assert len(getattr(model, method)(np.ones((2, original["features"])))) == 2
             except (ValueError, MemoryError) as error:
-                assert re.search(
-                    "overflow|infinity|NaN|device|memory limit|features|not available", str(error)
-                )
+                text = f"{error} {error.__cause__}"  # the oldest Pipeline rewords a NotFittedError
+                assert re.search("overflow|infinity|NaN|device|memory limit|features|not available", text)
     assert 0 < refused < draws
