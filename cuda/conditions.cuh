@@ -11,3 +11,8 @@ __device__ inline bool is_parkable(int flags, double gradient, const Status& sta
   return (!(flags & CAN_RISE) || gradient > fmax(low, high) + margin) &&
          (!(flags & CAN_FALL) || gradient < fmin(low, high) - margin);
 }
+
+// A bound on the rounding error in a variable's gradient, from sources of this travel or mass.
+__device__ inline double gradient_error(const Wave& wave, int variable, double by_scale, double by_error) {
+  return wave.errors[variable] * by_scale + wave.scales[variable] * by_error;
+}

@@ -23,6 +23,8 @@ struct Job {
   double tolerance;
   double reduction;
   double margin;
+  double travel[2];
+  double error_ratio;
 };
 
 struct Status {
@@ -34,11 +36,12 @@ struct Status {
   double low[2];
   double high[2];
   double decrease;
-  double travel;
+  double travel[2];
   double multiplier[2];
   double objective;
   double gap;
-  double mass;
+  double mass[2];
+  double error;
   double spread;
 };
 
@@ -89,6 +92,8 @@ struct Wave {
   const double* linear;
   const double* lower;
   const double* upper;
+  const double* scales;
+  const double* errors;
   double* beta;
   double* gradient;
   unsigned char* flags;

@@ -8,35 +8,36 @@ __global__ void __launch_bounds__(256) sum_sources(
     Wave wave,
     const Job* jobs,
     Points<Real> points,
-    double* weights  // out: jobs x width
+    double* weights  // out: jobs x 2 x width; the second half is the sparse sums' scratch memory
 ) {
   __shared__ double by_warp[8][32];
   const int problem = jobs[blockIdx.y].problem, sources = wave.status[problem].sources;
   const int* rows = wave.source_rows + wave.offsets[problem];
   const double* coefficients = wave.source_coefficients + wave.offsets[problem];
   const long long width = points.width;
-  weights += blockIdx.y * width;
+  weights += blockIdx.y * 2 * width;
 
   if (points.sparse) {
-    for (long long feature = threadIdx.x; feature < width; feature += blockDim.x) weights[feature] = 0;
+    for (long long feature = threadIdx.x; feature < 2 * width; feature += blockDim.x) weights[feature] = 0;
     for (int source = 0; source < sources; source++) {
       __syncthreads();  // a row at a time, since atomics would add in no fixed order
       const long long end = points.starts[rows[source] + 1];
       for (long long entry = points.starts[rows[source]] + threadIdx.x; entry < end; entry += blockDim.x) {
-        weights[points.indices[entry]] += coefficients[source] * points.values[entry];
+        double* weight = weights + points.indices[entry];
+        add_compensated(coefficients[source] * points.values[entry], weight[0], weight[width]);
       }
     }
     return;
   }
   const long long feature = blockIdx.x * 32LL + lane_index();
-  double sum = 0;
+  double sum = 0, excess = 0;
   for (int source = warp_index(); source < sources && feature < width; source += 8) {
-    sum += coefficients[source] * points.values[rows[source] * width + feature];
+    add_compensated(coefficients[source] * points.values[rows[source] * width + feature], sum, excess);
   }
   by_warp[warp_index()][lane_index()] = sum;
   __syncthreads();
   if (warp_index() == 0 && feature < width) {
-    for (int warp = 1; warp < 8; warp++) sum += by_warp[warp][lane_index()];
+    for (int warp = 1; warp < 8; warp++) add_compensated(by_warp[warp][lane_index()], sum, excess);
     weights[feature] = sum;
   }
 }
@@ -47,14 +48,14 @@ __global__ void __launch_bounds__(256) update_linear(
     Wave wave,  // in/out: the gradient at positions [first, last) of each job's order
     const Job* jobs,
     Points<Real> points,
-    const double* weights  // jobs x width
+    const double* weights  // jobs x 2 x width
 ) {
   const Job job = jobs[blockIdx.y];
   const int first = job.first + blockIdx.x * 32, position = first + threadIdx.x / 8, part = threadIdx.x % 8;
   if (first >= job.last) return;
   const int variable = wave.order[wave.offsets[job.problem] + min(position, job.last - 1)];
   const long long row = wave.rows[variable], width = points.width;
-  weights += blockIdx.y * width;
+  weights += blockIdx.y * 2 * width;
 
   double sum = 0;
   if (points.sparse) {

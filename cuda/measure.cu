@@ -2,8 +2,10 @@
 #include "conditions.cuh"
 #include "reduce.cuh"
 
-// Reports one group's extremes and multiplier, and returns its part of the duality gap.
-__device__ inline double measure_group(const Wave& wave, int first, int last, int group, Status& status) {
+// Reports one group's extremes and multiplier, and returns its part of the duality gap. Raises this thread's
+// `error` to how far beyond an extreme its variables may truly lie, given sources of this mass.
+__device__ inline double measure_group(const Wave& wave, int first, int last, int group, Status& status,
+                                       double by_scale, double by_error, double& error) {
   double low = infinity(), high = -infinity(), free_sum = 0, free = 0, largest = 0;
   for (int variable = first + threadIdx.x; variable < last; variable += blockDim.x) {
     const int flags = wave.flags[variable];
@@ -29,7 +31,10 @@ __device__ inline double measure_group(const Wave& wave, int first, int last, in
   double gap = 0;
   for (int variable = first + threadIdx.x; variable < last; variable += blockDim.x) {
     if (group_of(wave.flags[variable]) != group) continue;
-    const double excess = wave.gradient[variable] - multiplier, beta = wave.beta[variable];
+    const double gradient = wave.gradient[variable], excess = gradient - multiplier, beta = wave.beta[variable];
+    const double bound = gradient_error(wave, variable, by_scale, by_error);
+    if (wave.flags[variable] & CAN_RISE) error = fmax(error, low - gradient + bound);
+    if (wave.flags[variable] & CAN_FALL) error = fmax(error, gradient - high + bound);
     const double room = fabs(beta - (excess > 0 ? wave.lower : wave.upper)[variable]);
     // A hard margin's solution is also that of C = max |β|, whose gap is finite.
     gap += fabs(excess) * (isfinite(room) ? room : largest - fabs(beta));
@@ -44,18 +49,25 @@ __global__ void __launch_bounds__(1024) measure(
   const int problem = jobs[blockIdx.x].problem;
   const int first = wave.offsets[problem], last = first + wave.sizes[problem];
   Status& status = wave.status[problem];
-  double objective = 0, mass = 0, least = infinity(), most = -infinity(), gap = 0;
+  double objective = 0, by_scale = 0, by_error = 0, least = infinity(), most = -infinity();
   for (int variable = first + threadIdx.x; variable < last; variable += blockDim.x) {
     const double beta = wave.beta[variable], gradient = wave.gradient[variable];
     const double linear = wave.linear[variable];
     objective += beta * (gradient + linear) / 2;
-    mass += fabs(beta);
+    by_scale += fabs(beta) * wave.scales[variable], by_error += fabs(beta) * wave.errors[variable];
     least = fmin(least, gradient - linear), most = fmax(most, gradient - linear);
   }
-  objective = block_reduce(objective, Add()), mass = block_reduce(mass, Add());
+  objective = block_reduce(objective, Add());
+  by_scale = block_reduce(by_scale, Add()), by_error = block_reduce(by_error, Add());
   least = block_reduce(least, Least()), most = block_reduce(most, Greatest());
-  for (int group = 0; group < wave.groups; group++) gap += measure_group(wave, first, last, group, status);
+  const double ratio = jobs[blockIdx.x].error_ratio;
+  double gap = 0, error = 0;
+  for (int group = 0; group < wave.groups; group++) {
+    gap += measure_group(wave, first, last, group, status, ratio * by_scale, ratio * by_error, error);
+  }
+  error = block_reduce(error, Greatest());
   if (threadIdx.x == 0) {
-    status.objective = objective, status.mass = mass, status.spread = most - least, status.gap = gap;
+    status.objective = objective, status.spread = most - least, status.gap = gap, status.error = error;
+    status.mass[0] = by_scale, status.mass[1] = by_error;
   }
 }

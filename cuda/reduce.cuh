@@ -19,6 +19,13 @@ struct Greatest {
   __device__ T operator()(T a, T b) const { return b > a ? b : a; }
 };
 
+// Kahan's summation: the total is within two roundings of each term, however many there are.
+__device__ inline void add_compensated(double term, double& total, double& excess) {
+  const double corrected = term - excess, before = total, after = before + corrected;
+  excess = (after - before) - corrected;
+  total = after;
+}
+
 // Every lane gets the result.
 template <class T, class Combine>
 __device__ T warp_reduce(T value, Combine combine) {

@@ -15,8 +15,11 @@ __global__ void __launch_bounds__(1024) park(
   for (int first = 0; first < active; first += blockDim.x) {
     const int position = first + threadIdx.x, variable = position < active ? order[position] : -1;
     const int flags = variable < 0 ? 0 : wave.flags[variable];
-    const bool stays =
-        variable >= 0 && ((flags & KEPT) || !is_parkable(flags, wave.gradient[variable], status, job.margin));
+    bool stays = variable >= 0;
+    if (stays && !(flags & KEPT)) {
+      const double margin = job.margin + gradient_error(wave, variable, job.travel[0], job.travel[1]);
+      stays = !is_parkable(flags, wave.gradient[variable], status, margin);
+    }
     const int place = block_append(stays, staying);  // its barriers also let `order` be rewritten in place
     if (stays) {
       order[place] = variable;

@@ -233,7 +233,7 @@ __device__ __forceinline__ void report_moves(const Members<Real, THREADS, PER>& 
                                              const WorkingSet<THREADS * PER>& set, const Wave& wave,
                                              const Job& job, const Midpoints& midpoints, double violation) {
   const long long offset = wave.offsets[job.problem], places = (long long)job.problem * wave.capacity;
-  double changes[PER], decrease = 0, travel = 0;
+  double changes[PER], decrease = 0, by_scale = 0, by_error = 0;
   int flags[PER], ranks[PER];
 #pragma unroll
   for (int k = 0; k < PER; k++) {
@@ -248,7 +248,8 @@ __device__ __forceinline__ void report_moves(const Members<Real, THREADS, PER>& 
     if (changes[k] == 0) continue;
     const double first_gradient = wave.gradient[variable] - midpoints.of(flags[k]);
     decrease -= changes[k] * (first_gradient + own.gradient[k] * violation) / 2;
-    travel += fabs(changes[k]);
+    by_scale += fabs(changes[k]) * wave.scales[variable];
+    by_error += fabs(changes[k]) * wave.errors[variable];
   }
 
   int keepers, sources = 0, listed = 0;
@@ -268,11 +269,12 @@ __device__ __forceinline__ void report_moves(const Members<Real, THREADS, PER>& 
     }
     if (variable >= 0) wave.flags[variable] = flags[k];
   }
-  decrease = block_reduce(decrease, Add()), travel = block_reduce(travel, Add());
+  decrease = block_reduce(decrease, Add());
+  by_scale = block_reduce(by_scale, Add()), by_error = block_reduce(by_error, Add());
   if (threadIdx.x == 0) {
     Status& status = wave.status[job.problem];
     status.sources = sources, status.kept = keepers - dropped;
-    status.decrease = decrease, status.travel = travel;
+    status.decrease = decrease, status.travel[0] = by_scale, status.travel[1] = by_error;
   }
 }
 
@@ -290,7 +292,7 @@ __global__ void __launch_bounds__(THREADS, 1) smo(
   const Real* gram = grams + (long long)blockIdx.x * wave.capacity * wave.capacity;
   if (threadIdx.x == 0) {
     status.parkable = parkable[blockIdx.x], parkable[blockIdx.x] = 0;
-    status.steps = status.sources = 0, status.decrease = status.travel = 0;
+    status.steps = status.sources = 0, status.decrease = status.travel[0] = status.travel[1] = 0;
   }
   const int* members = wave.members + (long long)job.problem * wave.capacity;
   for (int place = threadIdx.x; place < THREADS * PER; place += THREADS) {

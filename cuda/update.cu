@@ -1,4 +1,5 @@
 // g += K[targets, sources] · coefficients, with no kernel value stored. Grid: target tiles x jobs.
+#include "reduce.cuh"
 #include "tile.cuh"
 
 template <class Real, int PER>
@@ -11,6 +12,8 @@ __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS<Real, PER>) update(
   __shared__ Tile<Real, PER> tile;
   __shared__ Real coefficients[SIDE];
   __shared__ double sums[PER][TILE_THREADS];  // each thread's own, for which the tile leaves no registers
+  constexpr bool COMPENSATED = sizeof(Real) == 8;  // float32 terms lose nothing in a plain float64 sum
+  __shared__ double excesses[COMPENSATED ? PER : 1][TILE_THREADS];
   const Job job = jobs[blockIdx.y];
   const int first = job.first + blockIdx.x * SIDE;
   if (first >= job.last) return;
@@ -19,7 +22,7 @@ __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS<Real, PER>) update(
   const int sources = wave.status[job.problem].sources;
   const auto own_variable = [&] { return wave.order[offset + min(first + int(threadIdx.x), job.last - 1)]; };
   if (threadIdx.x < SIDE) tile.target_rows[threadIdx.x] = wave.rows[own_variable()];
-  for (int t = 0; t < PER; t++) sums[t][threadIdx.x] = 0;
+  for (int t = 0; t < PER; t++) sums[t][threadIdx.x] = excesses[COMPENSATED ? t : 0][threadIdx.x] = 0;
 
   for (int done = 0; done < sources; done += SIDE) {
     __syncthreads();
@@ -36,7 +39,11 @@ __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS<Real, PER>) update(
       Real sum = 0;
 #pragma unroll
       for (int s = 0; s < PER; s++) sum += coefficients[source_place(s)] * values[s][t];
-      sums[t][threadIdx.x] += sum;
+      if constexpr (COMPENSATED) {
+        add_compensated(sum, sums[t][threadIdx.x], excesses[t][threadIdx.x]);
+      } else {
+        sums[t][threadIdx.x] += sum;
+      }
     }
   }
 
@@ -44,8 +51,10 @@ __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS<Real, PER>) update(
   if (threadIdx.x < SIDE && first + int(threadIdx.x) < job.last) {
     // Sixteen threads share this target. `target_place` says which, and under what number.
     const int variable = own_variable(), t = threadIdx.x / 64 * 4 + threadIdx.x % 4;
-    double sum = 0;
-    for (int thread = threadIdx.x % 64 / 4; thread < TILE_THREADS; thread += 16) sum += sums[t][thread];
+    double sum = 0, excess = 0;
+    for (int thread = threadIdx.x % 64 / 4; thread < TILE_THREADS; thread += 16) {
+      add_compensated(sums[t][thread], sum, excess);
+    }
     wave.gradient[variable] = (job.level == FROM_SCRATCH ? wave.linear : wave.gradient)[variable] + sum;
   }
 }

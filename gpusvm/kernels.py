@@ -8,14 +8,14 @@ array([[1.5]])
 import math
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
 from .backends import open_backend
-from .backends.layout import FACTOR, Formula, Function
+from .backends.layout import EXP_ROUNDINGS, FACTOR, SUM_ROUNDINGS, Formula, Function
 from .backends.protocol import Backend, Matrix
 from .matrices import center_of, checked_matrix
 
@@ -36,25 +36,41 @@ __all__ = [
 Products = list[tuple[float, list["Elementary"]]]
 
 
-@dataclass(frozen=True)
-class Reach:
-    """What bounds the size and the rounding error of kernel values on some data."""
+# Covers the products of two errors, while a value's relative error is under a hundredth.
+_SECOND_ORDER = 1.02
+# Beyond this γ‖x‖², float64 keeps under 12 digits of the RBF kernel of two near rows.
+_CANCELLING_EXTENT = 512
 
-    norm: float  # the greatest squared norm
-    terms: int  # the most terms in a dot product
-    gamma: float = 1.0  # multiplies the kernel's own
+
+class RowSizes(NamedTuple):
+    """All that the rounding of a row's kernel values depends on. Each is a number, or one for each row."""
+
+    norms: Any  # squared
+    terms: Any  # the most terms in its dot products
+    depth: Any  # the most additions that one of those terms meets
+
+
+class ErrorBounds(NamedTuple):
+    """For rows i and j, |k| ≤ scaleᵢ·scaleⱼ, and k adds at most errorᵢ·scaleⱼ + scaleᵢ·errorⱼ to the error of
+    a weighted sum, for each unit of its weight. docs/solver.md derives them."""
+
+    scales: Any
+    errors: Any
+
+
+class _Roundings(NamedTuple):
+    """`RowSizes` in one precision: how many roundings each part of a kernel value can be off by."""
+
+    norms: Any
+    dot: Any  # relative to ‖x‖‖z‖
+    norm: Any
+    differences: Any  # of a squared distance from differences
+    near: float
 
     @property
-    def dot_error(self) -> float:
-        """The error of a dot product, in roundings of `norm`. The terms' errors add as a random walk."""
-        return 2 + math.sqrt(self.terms) / 2
-
-
-@dataclass(frozen=True)
-class Rounding:
-    magnitude: float  # no kernel value is greater
-    error: float  # of one kernel value
-    near: float  # see `Formula.near`
+    def distance(self) -> Any:
+        """Of a squared distance from the dot product, relative to ‖x‖² + ‖z‖²."""
+        return self.dot + self.norm + 3
 
 
 class Kernel:
@@ -95,7 +111,7 @@ class Kernel:
         vectors, _ = backend.load(X, center, room)
         points, _ = backend.load(Z, center, room, like=vectors)
         norm = max(backend.read(vectors.norms).max(), backend.read(points.norms).max())
-        formula = self.formula(backend, self.rounding(Reach(norm, X.shape[1], gamma), np.float64).near, gamma)
+        formula = self.formula(backend, self.near(norm, gamma, np.float64), gamma)
         identity = backend.terms(sparse.eye_array(X.shape[0], format="csr"))
         return backend.expand(points, vectors, formula, identity, X.shape[0])
 
@@ -132,26 +148,39 @@ class Kernel:
         ]
         return Formula(backend.upload(np.array(table, FACTOR)), len(table), near)
 
-    def rounding(self, reach: Reach, dtype: DTypeLike) -> Rounding:
-        """How large and how wrong a kernel value can be, and whether near pairs need differences."""
-        single = np.dtype(dtype) == np.float32
-        unit, products = 2.0**-24 if single else 2.0**-53, self.products()
+    def near(self, norm: float, gamma: float, dtype: DTypeLike) -> float:
+        """`Formula.near` for rows whose squared norms reach `norm`."""
+        factors = self.factors()
+        # The square root of a cancelled difference keeps half its digits. Else float64 is the faster cure.
+        has_root = any(isinstance(factor, Laplace) for factor in factors)
+        if np.dtype(dtype) == np.float32:
+            return 1e-2 * has_root
+        steepest = max((factor.gamma for factor in factors if isinstance(factor, RBF)), default=0.0)
+        return 1e-4 * (has_root or steepest * float(gamma) * float(norm) > _CANCELLING_EXTENT)
 
-        def with_near(near: float) -> Rounding:
-            magnitude = error = 0.0
+    def error_bounds(self, rows: RowSizes, gamma: Any, dtype: DTypeLike, near: float) -> ErrorBounds:
+        """Worst-case bounds for these rows. `gamma` multiplies the kernel's own, and may differ by row."""
+        precision, products = np.finfo(np.dtype(dtype)), self.products()
+        unit, tiny = float(precision.eps) / 2, float(precision.tiny)
+        in_float64 = (rows.terms + 3) * (2.0**-53 / unit)  # norms are summed so, and some dot products
+        dot = rows.depth + 3 + in_float64 * (unit > 2.0**-53)
+        # A row, or a factor, is taken to be large enough that what underflows is under one rounding.
+        least_norm = 2.0**32 * tiny / unit * (1 + math.sqrt(np.max(rows.norms)))
+        least_scale = 2.0**20 * math.sqrt(tiny / unit)
+        roundings = _Roundings(rows.norms + least_norm, dot, 1 + in_float64, 2 * rows.terms + 3, near)
+
+        squared_scales, worst = 0.0, 0.0
+        with np.errstate(over="ignore", invalid="ignore"):  # the solver names an overflow
             for weight, factors in products:
-                size, slip = weight, 0.0
+                scales, count = 1.0, (len(factors) + len(products) - 2) / 2 + (weight != 1)
                 for factor in factors:
-                    factor_size, factor_slip = factor.bounds(reach, near)
-                    size, slip = size * factor_size, slip * factor_size + size * factor_slip
-                magnitude, error = magnitude + size, error + slip
-            return Rounding(magnitude, unit * (error + magnitude), near)
-
-        plain = with_near(0.0)
-        # Float32 gains from differences only under a square root; otherwise float64 is the faster cure.
-        if math.isfinite(plain.error) and (single or plain.error <= 1e-12 * plain.magnitude):
-            return plain
-        return with_near(1e-2 if single else 1e-4)
+                    factor_scales, factor_count = factor.bounds(roundings, factor.gamma * gamma)
+                    scales = np.maximum(scales * np.maximum(factor_scales, least_scale), least_scale)
+                    count = count + factor_count
+                squared_scales, worst = squared_scales + weight * scales**2, np.maximum(worst, count)
+            scales = np.sqrt(squared_scales)
+            errors = scales * (worst + SUM_ROUNDINGS[precision.dtype] / 2) * (_SECOND_ORDER * unit)
+        return ErrorBounds(*np.broadcast_arrays(scales, errors, rows.norms)[:2])
 
 
 def _require(condition: bool, name: str, wanted: str, value: object) -> None:
@@ -186,9 +215,9 @@ class Elementary(Kernel):
     def products(self) -> Products:
         return [(1.0, [self])]
 
-    def bounds(self, reach: Reach, near: float) -> tuple[float, float]:
-        """The greatest value, and the error of one in roundings. This is right for the normalised kernels."""
-        return 1.0, 4 * reach.dot_error
+    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+        """Each row's s and r, with |k| ≤ sᵢsⱼ and an error of at most rᵢ + rⱼ roundings of sᵢsⱼ."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -197,8 +226,8 @@ class Linear(Elementary):
 
     function = Function.LINEAR
 
-    def bounds(self, reach: Reach, near: float) -> tuple[float, float]:
-        return reach.norm, reach.dot_error * reach.norm
+    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+        return np.sqrt(rows.norms), rows.dot / 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,10 +239,10 @@ class Polynomial(Elementary):
     gamma: float = 1.0
     coef0: float = 0.0
 
-    def bounds(self, reach: Reach, near: float) -> tuple[float, float]:
-        with np.errstate(over="ignore"):
-            size = float(np.float64(self.gamma * reach.gamma * reach.norm + abs(self.coef0)) ** self.degree)
-        return size, size * self.degree * (reach.dot_error + 2)
+    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+        return np.power(gamma * rows.norms + abs(self.coef0), self.degree / 2), self.degree * (
+            rows.dot + 5
+        ) / 2
 
 
 @dataclass(frozen=True)
@@ -224,8 +253,8 @@ class Sigmoid(Elementary):
     gamma: float = 1.0
     coef0: float = 0.0
 
-    def bounds(self, reach: Reach, near: float) -> tuple[float, float]:
-        return 1.0, 6 + self.gamma * reach.gamma * reach.norm * (reach.dot_error + 2)
+    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+        return 1.0, ((rows.dot + 6) * (gamma * rows.norms + abs(self.coef0)) + EXP_ROUNDINGS / 2 + 5) / 2
 
 
 @dataclass(frozen=True)
@@ -235,12 +264,14 @@ class RBF(Elementary):
     function = Function.RBF
     gamma: float = 1.0
 
-    def bounds(self, reach: Reach, near: float) -> tuple[float, float]:
-        extent = self.gamma * reach.gamma * reach.norm
-        cancellation = 4 * reach.dot_error * extent
-        return 1.0, 4 + (
-            min(cancellation, reach.dot_error / near + 2 * math.sqrt(extent)) if near else cancellation
-        )
+    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+        extent = gamma * rows.norms
+        count = rows.distance * extent
+        if rows.near:
+            count = (
+                np.minimum(count, np.max(rows.distance) / rows.near) + np.sqrt(extent) + rows.differences / 2
+            )
+        return 1.0, count + (EXP_ROUNDINGS + 2) / 2
 
 
 @dataclass(frozen=True)
@@ -250,11 +281,10 @@ class Laplace(Elementary):
     function = Function.LAPLACE
     gamma: float = 1.0
 
-    def bounds(self, reach: Reach, near: float) -> tuple[float, float]:
-        if not near:  # the square root of a cancelled difference keeps half its digits
-            return 1.0, math.inf
-        extent = self.gamma * reach.gamma * math.sqrt(reach.norm)
-        return 1.0, 4 + 2 * extent + reach.dot_error * min(2 * extent / math.sqrt(near), 1 / near)
+    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+        extent = gamma * np.sqrt(rows.norms)
+        far = np.max(rows.distance) * np.minimum(extent / math.sqrt(rows.near), 1 / rows.near)
+        return 1.0, far + extent + (rows.differences + EXP_ROUNDINGS + 2) / 2
 
 
 @dataclass(frozen=True)
@@ -263,12 +293,18 @@ class Cosine(Elementary):
 
     function = Function.COSINE
 
+    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+        return 1.0, (rows.dot + rows.norm + 4) / 2
+
 
 @dataclass(frozen=True)
 class Tanimoto(Elementary):
     """x·z / (‖x‖² + ‖z‖² − x·z). An all-zero row has 1 with another such row, and 0 with any other."""
 
     function = Function.TANIMOTO
+
+    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+        return 1.0, rows.dot + 2 * rows.norm + 2
 
 
 @dataclass(frozen=True)

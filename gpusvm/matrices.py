@@ -19,6 +19,7 @@ _MANY_COLUMNS = 1 << 14
 
 def checked_matrix(X: Any, estimator: Any = None) -> Matrix:
     """X as a finite numeric matrix of one of the three kinds. The caller's data is never changed."""
+    require_no_mask(X)
     if is_on_device(X):
         X = X if isinstance(X, DeviceMatrix) else DeviceMatrix(X)
     elif type(X) is not np.ndarray or X.ndim != 2 or not X.size or X.dtype.kind not in "fiub":
@@ -31,6 +32,11 @@ def checked_matrix(X: Any, estimator: Any = None) -> Matrix:
         X = X.astype(np.float32 if X.dtype.itemsize < 4 else np.float64)
     require_finite(X, "X")
     return X
+
+
+def require_no_mask(values: Any) -> None:
+    if np.ma.is_masked(values):
+        raise ValueError("The array has masked values. Remove those rows, or fill them in with filled().")
 
 
 def _is_native(dtype: np.dtype) -> bool:

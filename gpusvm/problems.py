@@ -1,13 +1,16 @@
 """Each formulation as the solver's one dual problem, in β = y·α, and its solution as a decision function."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .solver import Batch, Solution
+from .solver import Batch, Ending, Solution
 from .solver.batch import offsets_of
 from .solver.certificate import margin_of
+
+# The relative error that another tool's float64 sum of kernel values is allowed.
+_EXPORT_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True)
@@ -106,9 +109,10 @@ def nu_svc(tasks: Tasks, gamma: float, nu: float) -> Batch:
     )
 
 
-def one_class(tasks: Tasks, gamma: float, nu: float) -> Batch:
+def one_class(tasks: Tasks, gamma: float, nu: float, tol: float) -> Batch:
     start = _pour(tasks, tasks.weights, nu * tasks.sums(tasks.weights))
-    return _batch(tasks.offsets, gamma, tasks.rows, np.zeros(len(start)), tasks.weights, start)
+    batch = _batch(tasks.offsets, gamma, tasks.rows, np.zeros(len(start)), tasks.weights, start)
+    return replace(batch, frontier_slack=tol / 100)
 
 
 def epsilon_svr(tasks: Tasks, gamma: float, C: float, epsilon: float) -> Batch:
@@ -131,9 +135,22 @@ def nu_svr(tasks: Tasks, gamma: float, C: float, nu: float) -> Batch:
     )
 
 
+def _frontiers(reports: np.ndarray, slack: float) -> np.ndarray:
+    """One-class offsets just under every row that is not at its bound, so that at most a share ν is outside.
+
+    The clearance is for rounding: the gradient's, a prediction's, and that of tools that an export runs in.
+    """
+    multipliers, lowest = reports["multiplier"][:, 0], reports["low"][:, 0]
+    clearance = 3 * reports["error"] + np.minimum(_EXPORT_ROUNDING * np.abs(multipliers), slack)
+    is_solved = reports["ending"] <= Ending.PRECISION_FLOOR
+    return np.where(is_solved, np.minimum(multipliers, lowest - clearance), multipliers)
+
+
 def scales_and_intercepts(batch: Batch, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
     """Each problem's decision function is scale · Kβ + intercept."""
     multipliers = solution.reports["multiplier"]
+    if batch.frontier_slack is not None:
+        return np.ones(len(batch)), -_frontiers(solution.reports, batch.frontier_slack)
     if batch.groups == 1:
         return np.ones(len(batch)), 0.0 - multipliers[:, 0]
     intercepts = -multipliers.mean(axis=1)

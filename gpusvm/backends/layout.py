@@ -34,6 +34,12 @@ SECOND_GROUP = 4
 KEPT = 8  # stays in the working set for the next round
 HAS_MOVED = 16  # in this wave; only the CPU keeps it
 
+#: The most roundings, in the working precision, that a term meets in a weighted sum of kernel values. That
+#: holds for any number of terms: short runs are added up in float64, and float64 runs with compensation.
+SUM_ROUNDINGS = {np.dtype(np.float32): 15, np.dtype(np.float64): 12}
+#: The most roundings in an exponential: the CPU's polynomial has under 5, and CUDA promises 4.
+EXP_ROUNDINGS = 5
+
 #: `Job.level` for a gradient computed from β = 0 instead of from a snapshot.
 FROM_SCRATCH = -1
 
@@ -49,6 +55,8 @@ JOB = np.dtype(
         ("tolerance", "f8"),  # descend: a violation that needs no step
         ("reduction", "f8"),  # descend: stop at this share of the starting violation
         ("margin", "f8"),  # park: how far beyond the extremes a parked variable must lie
+        ("travel", "f8", (2,)),  # park: it must lie further by the error of updates with this travel
+        ("error_ratio", "f8"),  # measure: the error of float64 as a share of the wave's `errors`
     ],
     align=True,
 )
@@ -64,11 +72,12 @@ STATUS = np.dtype(
         ("low", "f8", (2,)),  # descend, measure: each group's least gradient that can rise
         ("high", "f8", (2,)),  # descend, measure: each group's greatest gradient that can fall
         ("decrease", "f8"),  # descend: of the objective
-        ("travel", "f8"),  # descend: Σ|Δβ|
+        ("travel", "f8", (2,)),  # descend: Σ|Δβ|·scale and Σ|Δβ|·error
         ("multiplier", "f8", (2,)),  # measure: of each group's fixed sum; the gradient where β is free
         ("objective", "f8"),  # measure
         ("gap", "f8"),  # measure: primal less dual
-        ("mass", "f8"),  # measure: Σ|β|
+        ("mass", "f8", (2,)),  # measure: Σ|β|·scale and Σ|β|·error
+        ("error", "f8"),  # measure: how far rounding in a float64 gradient could have moved `low` or `high`
         ("spread", "f8"),  # measure: the range of Kβ
     ],
     align=True,
@@ -131,6 +140,8 @@ class Wave(NamedTuple):
     linear: Array
     lower: Array
     upper: Array
+    scales: Array  # with `errors`, the `ErrorBounds` of kernel values in the working precision
+    errors: Array
     beta: Array
     gradient: Array
     flags: Array

@@ -23,6 +23,7 @@ class Profile:
     resident_grams: int  # the most working-set matrices that exist at once
     cache_work: int  # multiply-adds per kernel value from which reading one beats computing it
     rate: float  # multiply-adds a second; only to cut long stages into pieces that can be interrupted
+    dot_run: int | None = None  # features that a dense dot product sums in one run, if not all
     float64_cost: float = 2.0  # of a multiply-add, in float32 ones
 
 

@@ -66,9 +66,13 @@ class FittedAttributes:
 
     @intercept_.setter
     def intercept_(self, values: Any) -> None:
-        """Move the decision values. The figures of the fit stay as they were."""
+        """Move the decision values and the predictions. Probabilities and the fit's figures stay."""
         intercepts = np.broadcast_to(values, self.intercept_.shape).astype(np.float64)
-        self._model = replace(self._model, expansion=replace(self._model.expansion, intercepts=intercepts))
+        expansion, sigmoids = replace(self._model.expansion, intercepts=intercepts), self._model.sigmoids
+        if sigmoids is not None:
+            slopes, offsets = sigmoids.T
+            sigmoids = np.column_stack([slopes, offsets - slopes * (intercepts - self.intercept_)])
+        self._model = replace(self._model, expansion=expansion, sigmoids=sigmoids)
 
     @property
     def coef_(self) -> Any:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import expit, softmax
 
+from ..backends.blas import one_blas_thread
 from ..problems import Tasks
 
 #: Folds for the rows that are never left out: too rare, so that fold 0 scores them as it is, or not needed.
@@ -89,7 +90,8 @@ def couple(chances: np.ndarray, classes: int) -> np.ndarray:
     quadratic = 1 - wins * wins.transpose(0, 2, 1)
     diagonal = np.arange(classes)
     quadratic[:, diagonal, diagonal] += np.square(wins).sum(axis=1)
-    solution = np.maximum(np.linalg.solve(quadratic, np.ones((classes, 1)))[:, :, 0], 1e-15)
+    with one_blas_thread():
+        solution = np.maximum(np.linalg.solve(quadratic, np.ones((classes, 1)))[:, :, 0], 1e-15)
     return solution / solution.sum(axis=1, keepdims=True)
 
 

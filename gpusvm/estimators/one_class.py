@@ -39,7 +39,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         return Plan(gamma, lengths, tasks, partial(self._formulate, gamma=gamma))
 
     def _formulate(self, tasks: Tasks, gamma: float) -> Batch:
-        return problems.one_class(tasks, gamma, self.nu)
+        return problems.one_class(tasks, gamma, self.nu, self.tol)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on X; y is ignored."""

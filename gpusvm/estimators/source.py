@@ -12,13 +12,14 @@ from sklearn.utils import _safe_indexing
 
 from ..backends.cuda.device_matrix import DeviceMatrix, is_on_device
 from ..backends.protocol import Matrix
-from ..matrices import checked_matrix, dense_if_cheap, require_finite, row_moments, variance
+from ..matrices import checked_matrix, dense_if_cheap, require_finite, require_no_mask, row_moments, variance
 from ..sklearn_compat import row_count
 from ..solver.limits import host_budget, parse_memory, too_large
 
 
 def host_array(values: Any) -> Any:
     """Labels, targets or weights on the host. They are small beside X."""
+    require_no_mask(values)
     return DeviceMatrix.to_host(values) if is_on_device(values) else values
 
 

@@ -13,6 +13,8 @@ from ..matrices import require_finite
 
 #: One-vs-one makes 8 million problems of this many classes. More are almost surely not classes.
 MOST_CLASSES = 4096
+# Up to here, training on a quantity by mistake takes seconds.
+_FEW_CLASSES = 256
 
 
 def _is_text(y: np.ndarray) -> bool:
@@ -79,13 +81,26 @@ def checked_labels(y: Any, count: int) -> np.ndarray:
     return y
 
 
+def _is_quantity(classes: np.ndarray, counts: np.ndarray) -> bool:
+    """Numbers that name classes run on without wide gaps, or else each names several rows."""
+    if classes.dtype.kind not in "iuf":
+        return False
+    return bool(float(classes[-1]) - float(classes[0]) > 2 * len(classes) and (counts == 1).mean() > 0.1)
+
+
 def encode_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's number among them."""
-    classes = np.unique(y)
+    classes, counts = np.unique(y, return_counts=True)
     if len(classes) < 2:
         raise ValueError(
             f"The number of classes has to be greater than one; got 1 class ({classes.tolist()[0]!r}). "
             "Add rows of another class, or use OneClassSVM."
+        )
+    if len(classes) > _FEW_CLASSES and _is_quantity(classes, counts):
+        raise ValueError(
+            f"y looks like a quantity, not classes: it has {len(classes):,} different numbers from "
+            f"{classes[0]:g} to {classes[-1]:g}, many in one row only. Use SVR for regression. "
+            "If they are classes, pass them as text, or number them 0, 1, 2, ..."
         )
     if len(classes) > MOST_CLASSES:
         raise ValueError(

@@ -41,6 +41,8 @@ class Batch:
     second_group: np.ndarray  # bool
     groups: int = 1
     by_margin: bool = False  # the model divides β by half the gap between the groups' multipliers
+    #: If set, the model puts rows on the margin on its positive side, by up to this much beyond rounding.
+    frontier_slack: float | None = None
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -9,7 +9,11 @@ from .solution import Ending
 #: In an array of endings, a problem that has none yet.
 RUNNING = -1
 
-_ROUNDING = 2.0**-53
+ROUNDING = 2.0**-53
+# Roundings seldom all fall one way. Judging whether steps still gain goes by this share of their bound.
+_LIKELY_SHARE = 1 / 8
+# However small the decision values are, they are resolved to this share of their range: the default tol.
+_SPREAD_SHARE = 1e-3
 
 
 def violation_of(status: np.ndarray, groups: int) -> np.ndarray:
@@ -29,7 +33,7 @@ def largest_linear(batch: Batch) -> np.ndarray:
 
 def largest_mass(data: TrainingData, batch: Batch) -> np.ndarray:
     """The Σ|β| at which rounding in float64 swamps p. A hard margin that gets there counts as unbounded."""
-    return 0.1 * largest_linear(batch) / np.maximum(data.value_errors(batch.gamma, np.float64), 1e-100)
+    return 0.1 * largest_linear(batch) / np.maximum(data.value_errors(batch.gamma), 1e-100)
 
 
 class Certificate:
@@ -37,8 +41,7 @@ class Certificate:
 
     def __init__(self, data: TrainingData, batch: Batch, tol: float) -> None:
         self._tol, self._batch = tol, batch
-        self._value_error = data.value_errors(batch.gamma, np.float64)
-        self._linear_error = 4 * _ROUNDING * largest_linear(batch)
+        self._linear_error = 4 * ROUNDING * largest_linear(batch)
         self._noise = self._linear_error.copy()
         self._last_violation = np.full(len(batch), np.inf)
         self._strikes = np.zeros(len(batch), int)
@@ -56,12 +59,21 @@ class Certificate:
 
     def rescale(self, problems: np.ndarray, status: np.ndarray) -> None:
         """Fit the tolerance to a measured solution: a tiny one needs a tiny tolerance."""
-        self._noise[problems] = self._linear_error[problems] + self._value_error[problems] * status["mass"]
+        self._noise[problems] = self._linear_error[problems] + _LIKELY_SHARE * status["error"]
         if self._batch.by_margin:
             scale = np.abs(margin_of(status["multiplier"]))
         else:
-            scale = np.minimum(status["spread"], 1.0)
-        self.tolerance[problems] = np.maximum(self._tol * scale, self._noise[problems] / 4)
+            scale = np.minimum(status["spread"] * max(_SPREAD_SHARE / self._tol, 1.0), 1.0)
+        # Leave room for the error of both extremes, where tol has it.
+        provable = self._promised(status) - 2 * self._error(problems, status)
+        wanted = np.minimum(self._tol * scale, np.where(provable > 0, provable, np.inf))
+        self.tolerance[problems] = np.maximum(wanted, self._noise[problems] / 4)
+
+    def _promised(self, status: np.ndarray) -> np.ndarray | float:
+        return self._tol * (margin_of(status["multiplier"]) if self._batch.by_margin else 1.0)
+
+    def _error(self, problems: np.ndarray, status: np.ndarray) -> np.ndarray:
+        return self._linear_error[problems] + status["error"]
 
     def lacks_margin(self, problems: np.ndarray, status: np.ndarray) -> np.ndarray:
         """Whether the margin is lost in rounding, or in the violation that rounding leaves."""
@@ -69,10 +81,9 @@ class Certificate:
         return margin_of(status["multiplier"]) <= doubt
 
     def _ending(self, problems: np.ndarray, status: np.ndarray) -> np.ndarray:
-        """For problems that go no further: whether the violation and its own error are both within tol."""
-        promised = self._tol * (margin_of(status["multiplier"]) if self._batch.by_margin else 1.0)
-        doubt = np.maximum(violation_of(status, self._batch.groups), self._noise[problems])
-        return np.where(doubt <= promised, Ending.CONVERGED, Ending.PRECISION_FLOOR)
+        """For problems that go no further: whether the true violation is proven to be within tol."""
+        worst = violation_of(status, self._batch.groups) + 2 * self._error(problems, status)
+        return np.where(worst <= self._promised(status), Ending.CONVERGED, Ending.PRECISION_FLOOR)
 
     def verdicts(self, problems: np.ndarray, status: np.ndarray, final: bool) -> np.ndarray:
         """Endings. A precision gives up where the violation does not halve; the `final` one tries longer."""
@@ -88,13 +99,15 @@ class Certificate:
         )
 
     def verdicts_on_crawling(
-        self, problems: np.ndarray, status: np.ndarray, reports: np.ndarray
+        self, problems: np.ndarray, status: np.ndarray, reports: np.ndarray, ratios: np.ndarray
     ) -> np.ndarray:
         """CRAWLING where a rescue can still help. A stall shows in the objective: the violation wanders."""
         self.rescale(problems, status)
         noise = self._noise[problems]
         fall = reports["rescued_objective"] - status["objective"]
-        stalled = (reports["patience"] > 1) & (fall < noise * status["mass"])
+        stalled = (reports["patience"] > 1) & (
+            fall < 2 * _LIKELY_SHARE * status["mass"].prod(axis=1) * ratios
+        )
         hopeless = (
             stalled | (reports["patience"] == 0) | (violation_of(status, self._batch.groups) < 16 * noise)
         )

@@ -1,6 +1,7 @@
 """The training data on a back end, in each precision that a fit asks for."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -8,9 +9,10 @@ from numpy.typing import DTypeLike
 from ..backends import open_backend
 from ..backends.layout import Cache, Evaluator, Points
 from ..backends.protocol import Backend, Matrix
-from ..kernels import Kernel, Linear, Reach, Rounding
+from ..kernels import ErrorBounds, Kernel, Linear, RowSizes
 from ..matrices import center_of, columns_in_use, on_columns
-from .precision import dot_terms, float32_will_do, least_positive, require_no_overflow
+from .batch import Batch
+from .precision import float32_will_do, largest, require_no_overflow, row_sizes
 
 # Up to here a second precision costs more to set up than it saves.
 _FEW_ROWS = 256
@@ -54,13 +56,10 @@ class TrainingData:
         self.used += 24 * self.count + budget // 6  # the sixth is for the stages' own scratch memory
         self._points: dict[np.dtype, Points] = {np.dtype(np.float64): points}
 
-        norms = backend.read(points.norms)
-        self.norm = float(norms.max())
-        self._least_norm = least_positive(norms)
-        self.terms = 1 if kernel is None else dot_terms(X, self.center, norms)
+        self._sizes = row_sizes(backend, points)
+        self._largest = largest(self._sizes)
         #: Multiply-adds for one kernel value, the function itself counted as 16.
         self.work = 16 + points.values.size / self.count * (2 if points.sparse else 1)
-        self._rounding: dict[tuple[float, DTypeLike], Rounding] = {}
 
     @property
     def room(self) -> int:
@@ -72,24 +71,42 @@ class TrainingData:
         self.backend.release_scratch()
         self.budget = self.used + min(self.room, self.backend.free_memory()) // 2
 
-    def rounding(self, gamma: float, dtype: DTypeLike) -> Rounding:
-        if (gamma, dtype) not in self._rounding:
-            self._rounding[gamma, dtype] = self.kernel.rounding(
-                Reach(self.norm, self.terms, float(gamma)), dtype
-            )
-        return self._rounding[gamma, dtype]
+    def _near(self, gamma: float, dtype: DTypeLike) -> float:
+        return self.kernel.near(self._largest.norms, gamma, dtype)
 
-    def value_errors(self, gammas: np.ndarray, dtype: DTypeLike) -> np.ndarray:
-        """For each problem, a bound on the error of one kernel value."""
-        return np.array([self.rounding(gamma, dtype).error for gamma in gammas.tolist()])
+    def worst_bounds(self, gamma: Any) -> ErrorBounds:
+        """Those of float64 for the largest row."""
+        return self.kernel.error_bounds(
+            self._largest, gamma, np.float64, self._near(np.max(gamma), np.float64)
+        )
+
+    def value_errors(self, gammas: np.ndarray) -> np.ndarray:
+        """For each problem, a bound on the error of any one kernel value in float64."""
+        scales, errors = self.worst_bounds(gammas)
+        return np.broadcast_to(2 * scales * errors, gammas.shape)
+
+    def error_bounds(self, batch: Batch, dtype: DTypeLike) -> tuple[ErrorBounds, np.ndarray]:
+        """Each variable's bounds in `dtype`, and for each problem the most that float64's are of those."""
+        gamma, sizes = batch.gamma.max(), self._sizes
+        by_row = bool((batch.gamma == gamma).all()) and self.count <= len(batch.rows)
+        if not by_row:
+            sizes = RowSizes(*(field[batch.rows] if np.ndim(field) else field for field in sizes))
+        gammas = gamma if by_row else batch.gamma.repeat(batch.lengths)
+        bounds = exact = self.kernel.error_bounds(sizes, gammas, np.float64, self._near(gamma, np.float64))
+        ratios = np.ones(len(batch))
+        if dtype == np.float32:
+            if self.gram or self.is_linear:  # these products are summed in float64
+                sizes = sizes._replace(depth=0)
+            bounds = self.kernel.error_bounds(sizes, gammas, dtype, self._near(gamma, dtype))
+            ratios *= (exact.errors / bounds.errors).max()
+        return ErrorBounds(*(field[batch.rows] if by_row else field.copy() for field in bounds)), ratios
 
     def suits_float32(self, gamma: float) -> bool:
-        require_no_overflow(self.norm, self.rounding(gamma, np.float64))
+        require_no_overflow(self._largest.norms, self.worst_bounds(gamma))
         if self.count <= _FEW_ROWS:
             return False
         fits = np.dtype(np.float32) in self._points or self._single_bytes <= self.budget // 5
-        reach, rounding = Reach(self.norm, self.terms, gamma), self.rounding(gamma, np.float32)
-        return fits and float32_will_do(self.kernel, reach, rounding, self._least_norm)
+        return fits and float32_will_do(self.kernel, self._sizes, gamma)
 
     @property
     def _single_bytes(self) -> int:
@@ -103,7 +120,7 @@ class TrainingData:
 
     def evaluator(self, dtype: DTypeLike, gamma: float) -> Evaluator:
         """For problems whose γ is at most `gamma`."""
-        formula = self.kernel.formula(self.backend, self.rounding(gamma, dtype).near)
+        formula = self.kernel.formula(self.backend, self._near(gamma, dtype))
         return Evaluator(self.points(dtype), formula, self.gram or self.no_cache)
 
     def host_rows(self, rows: np.ndarray) -> Matrix:

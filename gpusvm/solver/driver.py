@@ -47,7 +47,7 @@ class _Driver:
             self._solve_waiting(endings == RUNNING, np.float64)
 
         for gamma in set(batch.gamma[endings == Ending.PRECISION_FLOOR].tolist()):
-            if data.rounding(gamma, np.float64).magnitude > _HOPELESS_VALUE:
+            if data.worst_bounds(gamma).scales ** 2 > _HOPELESS_VALUE:
                 endings[(endings == Ending.PRECISION_FLOOR) & (batch.gamma == gamma)] = Ending.NON_FINITE
 
         history = np.empty(sum(len(entry[0]) for entry in self._history), HISTORY)

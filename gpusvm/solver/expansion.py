@@ -17,6 +17,8 @@ from .prediction import CHUNK_BYTES, OUTPUT_BYTES, Prediction
 
 _BLOCK_VALUES = 1 << 16
 _MOST_WEIGHTS = 1 << 24
+# Dense weights multiply ten times faster than sparse ones, which is worth as many more values.
+_DENSE_GROWTH = 10
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,14 @@ class Expansion:
             some = slice(first, first + step)
             weights[:, some] += coefficients @ (vectors[:, some] - center[some])
         return weights
+
+    @cached_property
+    def _weights_by_feature(self) -> Matrix:
+        """The layout in which SciPy multiplies rows without converting anything."""
+        weights = self.weights.T
+        if sparse.issparse(weights) and weights.shape[0] * weights.shape[1] > _DENSE_GROWTH * weights.nnz:
+            return weights.tocsr()
+        return weights.toarray(order="C") if sparse.issparse(weights) else np.ascontiguousarray(weights)
 
     @property
     def _goes_through_w(self) -> bool:
@@ -103,5 +113,5 @@ class Expansion:
             return np.zeros((X.shape[0], 1))
         if self.kernel is None:
             return (self.coefficients @ X[np.arange(X.shape[0])][:, self.vectors].T).T
-        values = X @ self.weights.T
+        values = X @ self._weights_by_feature
         return values.toarray() if sparse.issparse(values) else values

@@ -6,8 +6,10 @@ from numpy.typing import DTypeLike
 from ..backends.layout import FROM_SCRATCH, JOB, Cache, Evaluator, Wave
 from .batch import Batch, ranges
 from .cache import READ_WORK, RowCache
+from .certificate import ROUNDING, largest_linear
 from .data import TrainingData
 from .deadline import Deadline, pieces, runs
+from .precision import UNDERFLOW
 from .waves import LEVELS
 
 # A product with w uses each loaded value once, so it runs this many times slower than a tile.
@@ -32,7 +34,7 @@ class Gradient:
 
     def __init__(
         self, data: TrainingData, batch: Batch, wave: Wave, dtype: DTypeLike,
-        cache: RowCache | None, ids: np.ndarray, deadline: Deadline,
+        cache: RowCache | None, ids: np.ndarray, deadline: Deadline, error_ratios: np.ndarray,
     ) -> None:  # fmt: skip
         self._data, self._backend, self._batch, self._wave = data, data.backend, batch, wave
         self._cache, self._ids, self._deadline = cache, ids, deadline
@@ -40,14 +42,14 @@ class Gradient:
         gamma = batch.gamma.max()
         self.exact = data.evaluator(np.float64, gamma)
         self.working = self.exact if dtype == np.float64 else data.evaluator(dtype, gamma)
-        self._value_error = data.value_errors(batch.gamma, dtype)
+        self._error_ratios, self._largest_linear = error_ratios, largest_linear(batch)
         #: The host's copy of the wave's status.
         self.status = self._backend.read(wave.status)
         self.levels = np.zeros(len(batch), np.int32)
         # Level k is the positions [active_before[k + 1], active_before[k]) of `order`.
         self._active_before = np.zeros((len(batch), LEVELS + 1), np.int32)
-        # Σ|Δβ| over the updates since the whole gradient was last computed in float64.
-        self._travel = np.zeros(len(batch))
+        # The travel and the number of the updates since the whole gradient was last computed in float64.
+        self._travel, self._updates = np.zeros((len(batch), 2)), np.zeros(len(batch))
         self.kernel_values = np.zeros(len(batch))
 
     def read_status(self) -> np.ndarray:
@@ -61,6 +63,7 @@ class Gradient:
 
     def _update(self, jobs: np.ndarray, evaluator: Evaluator) -> None:
         first, targets = jobs["first"].copy(), jobs["last"] - jobs["first"]
+        self._updates[jobs["problem"]] += 1
         sources = self.status["sources"][jobs["problem"]].astype(float)
         if self._data.is_linear and not evaluator.cache.stride:
             work = (targets + sources) * (self._data.work * _LINEAR_COST)
@@ -106,10 +109,10 @@ class Gradient:
         self._update(jobs_for(problems, last=status["active"][problems]), evaluator)
         self._travel[problems] += status["travel"][problems]
 
-    def park(self, problems: np.ndarray, margin: np.ndarray | float = 0.0) -> None:
+    def park(self, problems: np.ndarray, **beyond: np.ndarray) -> None:
         """Shrink. The new number of active variables comes with the next status."""
         self._active_before[problems, self.levels[problems]] = self.status["active"][problems]
-        self._backend.park(self._wave, jobs_for(problems, level=self.levels[problems], margin=margin))
+        self._backend.park(self._wave, jobs_for(problems, level=self.levels[problems], **beyond))
         self.levels[problems] += 1
 
     def _activate_all(self, problems: np.ndarray) -> None:
@@ -135,26 +138,39 @@ class Gradient:
         """Compute the whole gradient in float64, and make all variables active."""
         sizes = self._batch.sizes[problems]
         self._refresh(problems, FROM_SCRATCH, sizes, 0, sizes, self.exact)
-        self._travel[problems] = 0
+        self._travel[problems] = self._updates[problems] = 0
         self._activate_all(problems)
 
-    def recompute_near_violators(self, problems: np.ndarray) -> None:
-        """Compute g in float64 wherever rounding could hide a violation, and park the other variables.
+    def measure_exactly(self, problems: np.ndarray, slack: np.ndarray) -> np.ndarray:
+        """The status with g in float64 wherever rounding could hide a violation. The rest is parked.
 
-        All variables must be active, and the status must hold their extremes.
+        All variables must be active, and the status must be measured. A parked variable is proven to lie
+        `slack` beyond the present extremes, so the exact ones must not move further than that.
         """
-        self.park(problems, margin=2 * self.error(problems))
-        sizes, near = self._batch.sizes[problems], self.read_status()["active"][problems]
-        # Where that is most of them, the rest are worth a gradient that is exact all over.
-        most = near > 0.75 * sizes
-        if most.any():
-            self.recompute(problems[most])
-        if not most.all():
-            self._refresh(problems[~most], FROM_SCRATCH, sizes[~most], 0, near[~most], self.exact)
+        before, sizes = self.status[problems], self._batch.sizes[problems]
+        travel, updates = self._travel[problems], self._updates[problems]
+        # No earlier β had more than this mass. The last exact gradient and each addition to it erred by it.
+        most_mass = before["mass"] + travel
+        travel = travel + self._error_ratios[problems, None] * most_mass
+        travel[:, 1] += updates * ROUNDING * most_mass[:, 0]
+        drift = (updates + 1) * (ROUNDING * self._largest_linear[problems] + UNDERFLOW * sizes)
+        self.park(problems, margin=slack + drift, travel=travel)
+        near = self.read_status()["active"][problems]
 
-    def error(self, problems: np.ndarray) -> np.ndarray:
-        """A bound on the error of any entry."""
-        return self._value_error[problems] * self._travel[problems]
+        # Where that is most of them, the rest are worth a gradient that is exact all over.
+        proven = near <= 0.75 * sizes
+        if proven.any():
+            self._refresh(problems[proven], FROM_SCRATCH, sizes[proven], 0, near[proven], self.exact)
+            after = self.measure(problems[proven])
+            low, high = before["low"][proven], before["high"][proven]
+            within = (after["low"] <= np.maximum(low, high) + slack[proven, None]) & (
+                after["high"] >= np.minimum(low, high) - slack[proven, None]
+            )
+            proven[proven] = within[:, : self._batch.groups].all(axis=1)
+        if not proven.all():
+            self.recompute(problems[~proven])
+            self.measure(problems[~proven])
+        return self.status[problems]
 
     def compute_held_out(self) -> None:
         lengths, sizes = self._batch.lengths, self._batch.sizes
@@ -186,5 +202,5 @@ class Gradient:
 
     def measure(self, problems: np.ndarray) -> np.ndarray:
         """The status of these problems over all their variables."""
-        self._backend.measure(self._wave, jobs_for(problems))
+        self._backend.measure(self._wave, jobs_for(problems, error_ratio=self._error_ratios[problems]))
         return self.read_status()[problems]

@@ -11,10 +11,10 @@ from scipy import sparse
 from ..backends import backend_for_prediction
 from ..backends.layout import Points, Terms
 from ..backends.protocol import Matrix
-from ..kernels import Reach
+from ..kernels import ErrorBounds, RowSizes
 from ..matrices import center_of, dense_if_cheap, row_chunk
 from .limits import memory_budget, too_large, with_retries
-from .precision import dot_terms, float32_will_do, least_positive, require_no_overflow
+from .precision import UNDERFLOW, float32_will_do, largest, require_no_overflow, row_sizes
 
 if TYPE_CHECKING:
     from .expansion import Expansion
@@ -36,16 +36,15 @@ class _Single(NamedTuple):
     """The vectors in float32, and what bounds the error that this brings."""
 
     vectors: Points
-    least_norm: float
-    dot_terms: int
-    masses: np.ndarray  # each output's Σ|coefficient|
+    masses: np.ndarray  # 2 x outputs: Σ|coefficient|·error and Σ|coefficient|·scale
 
 
 @dataclass
 class _Loaded:
     vectors: Points
     center: np.ndarray | None
-    norm: float
+    sizes: RowSizes
+    largest: RowSizes
     terms: Terms
     used: int
     single: _Single | None = None
@@ -97,9 +96,8 @@ class Prediction:
         points, used = backend.load(vectors, center, room)
         if not self._on_cpu:  # on the host these are part of the model
             used += 12 * coefficients.nnz + 16 * self._vectors + 8 * self._outputs
-        loaded = _Loaded(
-            points, center, float(backend.read(points.norms).max()), backend.terms(coefficients), used
-        )
+        sizes = row_sizes(backend, points)
+        loaded = _Loaded(points, center, sizes, largest(sizes), backend.terms(coefficients), used)
         if self._on_cpu:
             self._expansion.__dict__["_on_cpu"] = loaded
         return loaded
@@ -129,36 +127,44 @@ class Prediction:
         return self._values(rows.toarray() if densify else rows, loaded, single).T
 
     def _single(self, loaded: _Loaded) -> _Single | None:
-        backend, expansion, size = self._backend, self._expansion, 4 * loaded.vectors.values.size
+        expansion, size = self._expansion, 4 * loaded.vectors.values.size
         if loaded.single is None and size <= self._budget // 6:
-            norms = backend.read(loaded.vectors.norms)
-            terms = dot_terms(dense_if_cheap(expansion.vectors, self._budget // 3), loaded.center, norms)
-            masses = abs(expansion.coefficients).sum(axis=1)
-            loaded.single = _Single(backend.narrow(loaded.vectors), least_positive(norms), terms, masses)
-            loaded.used += size
+            coefficients = abs(expansion.coefficients)
+            if float32_will_do(self._kernel, loaded.sizes, expansion.gamma):
+                scales, errors = self._float32_bounds(loaded.sizes)
+                masses = np.array([coefficients @ errors, coefficients @ scales])
+                loaded.single = _Single(self._backend.narrow(loaded.vectors), masses)
+                loaded.used += size
         return loaded.single
+
+    def _float32_bounds(self, sizes: RowSizes) -> ErrorBounds:
+        gamma = self._expansion.gamma
+        return self._kernel.error_bounds(sizes, gamma, np.float32, self._kernel.near(0.0, gamma, np.float32))
 
     def _values(self, rows: Matrix, loaded: _Loaded, single: _Single | None) -> np.ndarray:
         """Outputs x rows."""
         backend, kernel, gamma = self._backend, self._kernel, self._expansion.gamma
         points, _ = backend.load(rows, loaded.center, 1 << 62, loaded.vectors)
-        norms = backend.read(points.norms)
-        norm = max(loaded.norm, float(norms.max()))
-        rounding = kernel.rounding(Reach(norm, min(rows.shape[1], 4096), gamma), np.float64)
-        require_no_overflow(norm, rounding)
-        if single:
-            reach = Reach(norm, single.dot_terms, gamma)
-            rough = kernel.rounding(reach, np.float32)
-            errors, least_norm = rough.error * single.masses, min(single.least_norm, least_positive(norms))
-            if errors.sum() < _MOST_DOUBT and float32_will_do(kernel, reach, rough, least_norm):
-                values = self._expand(backend.narrow(points), single.vectors, rough.near, loaded.terms)
-                del points
-                doubtful = np.flatnonzero(~(np.abs(values) > errors[:, None]).all(axis=0))
+        norm = max(loaded.largest.norms, float(backend.read(points.norms).max()))
+        near = kernel.near(norm, gamma, np.float64)
+        if not (kernel.uses_distances_only and norm < 1e100):
+            require_no_overflow(norm, kernel.error_bounds(RowSizes(norm, 0, 0), gamma, np.float64, near))
+        if single and float32_will_do(kernel, sizes := row_sizes(backend, points), gamma):
+            errors = single.masses.T @ np.array(self._float32_bounds(sizes)) + UNDERFLOW * self._vectors
+            if errors.sum() < _MOST_DOUBT * rows.shape[0]:
+                points = backend.narrow(points)
+                values = self._expand(
+                    points, single.vectors, kernel.near(norm, gamma, np.float32), loaded.terms
+                )
+                doubtful = np.flatnonzero(~((np.abs(values) > errors) & np.isfinite(values)).all(axis=0))
+                self._tries_single = len(doubtful) < rows.shape[0] / 2
                 if len(doubtful):
-                    values[:, doubtful] = self._values(rows[doubtful], loaded, None)
-                self._tries_single = len(doubtful) < len(norms) / 2
+                    # A lone row is summed in another order than the same row among others.
+                    doubtful = np.resize(doubtful, max(len(doubtful), min(rows.shape[0], 2)))
+                    points, _ = backend.load(rows[doubtful], loaded.center, 1 << 62, loaded.vectors)
+                    values[:, doubtful] = self._expand(points, loaded.vectors, near, loaded.terms)
                 return values
-        return self._expand(points, loaded.vectors, rounding.near, loaded.terms)
+        return self._expand(points, loaded.vectors, near, loaded.terms)
 
     def _expand(self, points: Points, vectors: Points, near: float, terms: Terms) -> np.ndarray:
         formula = self._kernel.formula(self._backend, near, self._expansion.gamma)

@@ -1,13 +1,9 @@
 """The rescue of a problem on which SMO crawls: an interior-point solve, which SMO then polishes."""
 
-import os
-import threading
-from functools import cache
-
 import numpy as np
 from scipy import sparse
-from threadpoolctl import ThreadpoolController
 
+from ..backends.blas import one_blas_thread
 from .batch import Batch
 from .certificate import RUNNING, largest_mass, margin_of
 from .data import TrainingData
@@ -57,12 +53,6 @@ def steps_before_rescue(
     return LEAST_PATIENCE + np.maximum(cost, _HEALTHY_STEPS * sizes) * patience
 
 
-_blas = cache(ThreadpoolController)
-_blas_lock = cache(threading.Lock)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_blas_lock.cache_clear)
-
-
 def rescue(
     data: TrainingData,
     problem: Batch,
@@ -73,9 +63,8 @@ def rescue(
 ) -> None:
     """Improve `beta` in place if that lowers the objective, and send the problem back to SMO."""
     by_smo = max(report["rescued_objective"] - report["objective"], 0) if report["rescues"] else 0
-    rounding = data.value_errors(problem.gamma, np.float64)[0] * np.abs(beta).sum() ** 2
-    # One BLAS thread, since the bits of a factorisation depend on the number.
-    with _blas_lock(), _blas().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+    rounding = data.value_errors(problem.gamma)[0] * np.abs(beta).sum() ** 2
+    with one_blas_thread(), np.errstate(all="ignore"):
         try:
             fall, out_of_precision = _improve(data, problem, beta, gradient, report, settings)
         except np.linalg.LinAlgError:  # an indefinite kernel is left to SMO

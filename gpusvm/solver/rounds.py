@@ -42,8 +42,11 @@ class Rounds:
         self._backend, self._record = data.backend, record
         self._single = dtype == np.float32
         self._warm = np.flatnonzero(np.logical_or.reduceat(start != 0, batch.offsets[:-1]))
-        self.wave = place_wave(data.backend, batch, start, capacity)
-        self._gradient = Gradient(data, batch, self.wave, dtype, cache, ids, settings.deadline)
+        bounds, self._error_ratios = data.error_bounds(batch, dtype)
+        self.wave = place_wave(data.backend, batch, start, capacity, bounds)
+        self._gradient = Gradient(
+            data, batch, self.wave, dtype, cache, ids, settings.deadline, self._error_ratios
+        )
         self._certificate = Certificate(data, batch, settings.tol)
         self._width = np.full(len(batch), min(data.backend.profile.first_width, capacity), np.int32)
         self._hard = batch.hard_margins()
@@ -195,7 +198,10 @@ class Rounds:
             status = self._gradient.measure(stopped)
             crawling = self._endings[stopped] == Ending.CRAWLING
             self._endings[stopped[crawling]] = self._certificate.verdicts_on_crawling(
-                stopped[crawling], status[crawling], self._reports[stopped[crawling]]
+                stopped[crawling],
+                status[crawling],
+                self._reports[stopped[crawling]],
+                self._error_ratios[stopped[crawling]],
             )
             self._report(stopped, status)
         if not len(problems):
@@ -210,8 +216,7 @@ class Rounds:
         problems = problems[~disproved]
         if not len(problems):
             return
-        self._gradient.recompute_near_violators(problems)
-        status = self._gradient.measure(problems)
+        status = self._gradient.measure_exactly(problems, self._certificate.tolerance[problems])
         self._objective[problems] = status["objective"]
         self._endings[problems] = self._certificate.verdicts(problems, status, final=not self._single)
         if self._step_limit == 0:  # any other limit is met after a round that moved
@@ -221,7 +226,7 @@ class Rounds:
 
     def _report(self, problems: np.ndarray, status: np.ndarray) -> None:
         self._reports["violation"][problems] = np.maximum(violation_of(status, self._batch.groups), 0)
-        for name in ("objective", "gap", "multiplier"):
+        for name in ("objective", "gap", "multiplier", "low", "error"):
             self._reports[name][problems] = status[name]
         if self._batch.by_margin:
             at_floor = self._endings[problems] == Ending.PRECISION_FLOOR

@@ -38,6 +38,8 @@ REPORT = np.dtype(
         ("objective", "f8"),
         ("gap", "f8"),
         ("multiplier", "f8", (2,)),  # of each group's sum
+        ("low", "f8", (2,)),  # each group's least gradient that can rise
+        ("error", "f8"),  # bounds the rounding error of each extreme
         ("no_margin", "?"),  # a `by_margin` problem whose optimum is w = 0, as far as float64 can tell
     ],
     align=True,

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..backends.layout import CAN_FALL, CAN_RISE, SECOND_GROUP, STATUS, Wave
 from ..backends.protocol import Backend
+from ..kernels import ErrorBounds
 from .batch import Batch
 from .data import TrainingData
 from .limits import too_large
@@ -16,14 +17,14 @@ LEVELS = 8
 _SMALLEST_CAPACITY = 128
 _MOST_VARIABLES = 1 << 30  # a wave numbers them in int32
 # A wave's arrays, and the host's copies on their way in.
-_VARIABLE_BYTES = 61 + 8 * LEVELS + 45
+_VARIABLE_BYTES = 77 + 8 * LEVELS + 45
 
 
 def _wave_bytes(data: TrainingData, lengths: np.ndarray, capacity: int, itemsize: int) -> np.ndarray:
     """The memory of the first 1, 2, 3, ... of these problems."""
     counts = np.arange(1, len(lengths) + 1)
     scratch = capacity * (capacity + 64) * itemsize + (
-        8 * data.X.shape[1] if data.is_linear and not data.gram else 0
+        16 * data.X.shape[1] if data.is_linear and not data.gram else 0
     )
     resident = np.minimum(counts, data.backend.profile.resident_grams)
     return (
@@ -69,7 +70,7 @@ def plan_waves(
                 )
 
 
-def place_wave(backend: Backend, batch: Batch, start: np.ndarray, capacity: int) -> Wave:
+def place_wave(backend: Backend, batch: Batch, start: np.ndarray, capacity: int, bounds: ErrorBounds) -> Wave:
     """A wave at β = `start` with every variable active. Its gradient is p, as if β were 0."""
     backend.release_scratch()
     total = len(start)
@@ -87,6 +88,8 @@ def place_wave(backend: Backend, batch: Batch, start: np.ndarray, capacity: int)
         linear=backend.upload(batch.linear),
         lower=backend.upload(batch.lower),
         upper=backend.upload(batch.upper),
+        scales=backend.upload(bounds.scales),
+        errors=backend.upload(bounds.errors),
         beta=backend.upload(start.copy()),
         gradient=backend.upload(batch.linear.copy()),
         flags=backend.upload(flags),

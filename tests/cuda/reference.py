@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from gpusvm.backends.layout import CAN_FALL, CAN_RISE, SECOND_GROUP, Evaluator, Function
+from gpusvm.kernels import ErrorBounds
 from gpusvm.solver.batch import Batch, offsets_of
 from gpusvm.solver.data import empty_cache
 from gpusvm.solver.waves import place_wave
@@ -81,8 +82,13 @@ def span(batch, problem):
     return np.arange(batch.offsets[problem], batch.offsets[problem + 1])
 
 
+def bounds_of(batch):
+    """Made-up bounds that differ from variable to variable."""
+    return ErrorBounds(1 + batch.rows / 50, 0.01 * (batch.rows % 7))
+
+
 def placed(backend, batch, capacity=128):
-    return place_wave(backend, batch, batch.start, capacity)
+    return place_wave(backend, batch, batch.start, capacity, bounds_of(batch))
 
 
 def points_of(backend, X, dtype):

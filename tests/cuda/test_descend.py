@@ -35,7 +35,7 @@ def check_descent(backend, wave, batch, X, job, dtype):
     assert ((batch.lower <= beta) & (beta <= batch.upper)).all()
     assert_close(np.bincount(batch.second_group[own], change), 0, 1e-13)
     error = ROUNDING[dtype] * np.abs(change).sum()
-    assert_close(status["travel"], np.abs(change).sum(), 1e-12)
+    assert_close(status["travel"], np.array(reference.bounds_of(batch))[:, own] @ np.abs(change), 1e-12)
     assert_close(status["decrease"], -change @ (gradient[own] + K @ change / 2), 10 * error)
     gradient[own] += K @ change
     assert 0 < status["steps"] < job["max_steps"]
@@ -138,7 +138,8 @@ def test_a_far_bound_costs_no_digits(backend, rng, limit):
 def test_a_solved_problem_is_left_alone(backend, rng):
     batch = random_batch(rng, [50], 30)
     wave, _ = descend(backend, batch, random_rows(rng, 30), tolerance=100.0)
-    assert backend.read(wave.status)[["steps", "sources", "travel"]].tolist() == [(0, 0, 0)]
+    assert backend.read(wave.status)[["steps", "sources"]].tolist() == [(0, 0)]
+    assert not backend.read(wave.status)["travel"].any()
     assert np.array_equal(backend.read(wave.beta), batch.start)
 
 

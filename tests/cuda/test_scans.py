@@ -5,7 +5,7 @@ import pytest
 
 from gpusvm.backends.layout import FROM_SCRATCH, KEPT
 from gpusvm.solver.gradient import jobs_for
-from tests.cuda.reference import assert_close, edit, extremes, flags_of, placed, random_batch, span
+from tests.cuda.reference import assert_close, bounds_of, edit, extremes, flags_of, placed, random_batch, span
 
 # The capacity sets the number of threads.
 pytestmark = pytest.mark.parametrize(("capacity", "groups"), [(128, 1), (1024, 2)])
@@ -19,11 +19,12 @@ def test_park_keeps_the_order_and_collect_finds_what_moved(backend, rng, capacit
     status["low"], status["high"], status["active"] = (-0.3, 0.4), (0.2, 0.1), (1025, 3, 200)
     backend.write(wave.status, status)
     edit(backend, wave.flags, kept, flags_of(batch, batch.start)[kept] | KEPT)
-    at_lower = (batch.start == batch.lower) & (gradient > np.array([0.2, 0.4])[group] + 0.05)
-    at_upper = (batch.start == batch.upper) & (gradient < np.array([-0.3, 0.1])[group] - 0.05)
+    margin = 0.05 + [3, 0.1] @ np.array(bounds_of(batch))[::-1]
+    at_lower = (batch.start == batch.lower) & (gradient > np.array([0.2, 0.4])[group] + margin)
+    at_upper = (batch.start == batch.upper) & (gradient < np.array([-0.3, 0.1])[group] - margin)
     stays = kept | ~(at_lower | at_upper)
 
-    backend.park(wave, jobs_for(np.arange(3), level=2, margin=0.05))
+    backend.park(wave, jobs_for(np.arange(3), level=2, margin=0.05, travel=(3, 0.1)))
 
     order, counts = backend.read(wave.order), backend.read(wave.status)["active"]
     for problem in range(3):
@@ -51,7 +52,7 @@ def test_measure(backend, rng, capacity, groups):
     wave, beta, gradient = placed(backend, batch, capacity), batch.start, rng.normal(size=len(batch.start))
     backend.write(wave.gradient, gradient)
 
-    backend.measure(wave, jobs_for(np.arange(3)))
+    backend.measure(wave, jobs_for(np.arange(3), error_ratio=0.5))
 
     for problem, status in enumerate(backend.read(wave.status)):
         own = span(batch, problem)
@@ -63,7 +64,17 @@ def test_measure(backend, rng, capacity, groups):
         )
         assert_close(status["multiplier"][:groups], multipliers, 1e-14)
         assert_close(status["objective"], beta[own] @ (gradient + batch.linear)[own] / 2, 1e-11)
-        assert_close(status["mass"], np.abs(beta[own]).sum(), 1e-11)
+        bounds = np.array(bounds_of(batch))
+        mass = bounds[:, own] @ np.abs(beta[own])
+        assert_close(status["mass"], mass, 1e-11)
+        errors = 0.5 * mass @ bounds[::-1]
+        least, most = (
+            extremes(batch, beta, gradient - errors, own)[0],
+            extremes(batch, beta, gradient + errors, own)[1],
+        )
+        assert_close(
+            status["error"], max(*status["low"][:groups] - least, *most - status["high"][:groups]), 1e-11
+        )
         assert_close(status["spread"], np.ptp((gradient - batch.linear)[own]), 1e-14)
         gap = excess @ (beta[own] - np.where(excess > 0, batch.lower[own], batch.upper[own]))
         assert_close(status["gap"], gap, 1e-11)

@@ -10,7 +10,7 @@ from gpusvm import problems
 from gpusvm.backends import open_backend
 from gpusvm.backends.cuda.arrays import DeviceArray
 from gpusvm.backends.layout import BLOCK, FROM_SCRATCH, Evaluator
-from gpusvm.kernels import RBF
+from gpusvm.kernels import RBF, ErrorBounds
 from gpusvm.solver.data import empty_cache
 from gpusvm.solver.gradient import jobs_for
 from gpusvm.solver.waves import place_wave
@@ -49,7 +49,9 @@ def assert_update_is_right(backend, evaluator, count, X):
     """`X` holds the last of the evaluator's `count` rows."""
     signs = np.resize([1.0, -1.0], LAST)
     tasks = problems.Tasks(np.array([0, LAST]), np.arange(count - LAST, count), signs, np.ones(LAST))
-    wave = place_wave(backend, problems.c_svc(tasks, 1.0, 1.0), signs / 2, 128)
+    wave = place_wave(
+        backend, problems.c_svc(tasks, 1.0, 1.0), signs / 2, 128, ErrorBounds(signs**2, 0 * signs)
+    )
     jobs = jobs_for(np.array([0]), last=LAST, level=FROM_SCRATCH)
     backend.collect(wave, jobs)
     backend.update(wave, jobs, evaluator)

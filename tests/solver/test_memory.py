@@ -148,7 +148,7 @@ def never_called(X, Z):
             SVR(memory_limit="10MB", device="cpu"),
             50_000,
             2,
-            r"100,000 variables needs 17\.\d MB, but [3-6]\.",
+            r"100,000 variables needs 18\.\d MB, but [3-6]\.",
         ),
     ],
 )

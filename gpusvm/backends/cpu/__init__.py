@@ -11,6 +11,7 @@ from ..layout import Array, Cache, Evaluator, Points, Wave
 from ..memory import host_memory
 from ..protocol import Profile
 from . import expansion, linear, products, scans, smo
+from .dots import DOT_RUN
 from .panels import Panel, new_panel
 from .points import load, load_gram, narrow, slab_rows, work_per_value
 from .threads import share, thread_count, threads_for
@@ -37,6 +38,7 @@ class CpuBackend:
             resident_grams=thread_count(),
             cache_work=128,
             rate=1.5e10 * thread_count(),
+            dot_run=DOT_RUN,
         )
         self._scratch: dict[tuple[Any, ...], Any] = {}
 
@@ -133,7 +135,7 @@ class CpuBackend:
     def update_linear(self, wave: Wave, jobs: np.ndarray, points: Points) -> None:
         work = 32 * (jobs["last"] - jobs["first"]).sum() * work_per_value(points)
         share(
-            lambda _, tickets: linear.update_linear(tickets, np.empty(points.width), wave, jobs, points),
+            lambda _, tickets: linear.update_linear(tickets, np.empty((2, points.width)), wave, jobs, points),
             min(threads_for(work), len(jobs)),
         )
 

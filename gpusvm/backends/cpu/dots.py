@@ -9,40 +9,52 @@ from .jit import helper, inlined
 from .panels import FEATURE_BLOCK, Panel
 from .simd import gather, lanes, load, prefetch, splat, store
 
+#: Features in one run of a dense dot product. Runs keep the error bound of wide rows small.
+DOT_RUN = 64
+
 _ROWS_AHEAD = 12
 
 
 @inlined
+def _add_run(panel: Panel, values: Array, six: Any, at: int, first: int, last: int) -> None:
+    """Add the products over the features [first, last) of `six` rows to the tile, from `at` on."""
+    width, tile = lanes(panel.tile), panel.tile
+    s0 = s1 = s2 = s3 = s4 = s5 = splat(tile, 0)
+    for feature in range(first, last):
+        targets, k = load(panel.features, feature * width), np.uintp(feature)
+        s0 += targets * values[six[0], k]
+        s1 += targets * values[six[1], k]
+        s2 += targets * values[six[2], k]
+        s3 += targets * values[six[3], k]
+        s4 += targets * values[six[4], k]
+        s5 += targets * values[six[5], k]
+    if first:
+        s0 += load(tile, at)
+        s1 += load(tile, at + width)
+        s2 += load(tile, at + 2 * width)
+        s3 += load(tile, at + 3 * width)
+        s4 += load(tile, at + 4 * width)
+        s5 += load(tile, at + 5 * width)
+    store(tile, at, s0)
+    store(tile, at + width, s1)
+    store(tile, at + 2 * width, s2)
+    store(tile, at + 3 * width, s3)
+    store(tile, at + 4 * width, s4)
+    store(tile, at + 5 * width, s5)
+
+
+@inlined
 def _dense_dots(panel: Panel, values: Array, rows: Array, first: int, count: int) -> None:
-    width, tile, last = lanes(panel.tile), panel.tile, first + count - 1
+    last = first + count - 1
     for start in range(0, values.shape[1], FEATURE_BLOCK):
-        for row in range(0, count, 6):
-            r0, r1 = np.uintp(rows[first + row]), np.uintp(rows[min(first + row + 1, last)])
-            r2, r3 = np.uintp(rows[min(first + row + 2, last)]), np.uintp(rows[min(first + row + 3, last)])
-            r4, r5 = np.uintp(rows[min(first + row + 4, last)]), np.uintp(rows[min(first + row + 5, last)])
-            s0 = s1 = s2 = s3 = s4 = s5 = splat(tile, 0)
-            for feature in range(start, min(start + FEATURE_BLOCK, values.shape[1])):
-                targets, k = load(panel.features, feature * width), np.uintp(feature)
-                s0 += targets * values[r0, k]
-                s1 += targets * values[r1, k]
-                s2 += targets * values[r2, k]
-                s3 += targets * values[r3, k]
-                s4 += targets * values[r4, k]
-                s5 += targets * values[r5, k]
-            at = row * width
-            if start:  # summing block by block also keeps the rounding error of wide rows small
-                s0 += load(tile, at)
-                s1 += load(tile, at + width)
-                s2 += load(tile, at + 2 * width)
-                s3 += load(tile, at + 3 * width)
-                s4 += load(tile, at + 4 * width)
-                s5 += load(tile, at + 5 * width)
-            store(tile, at, s0)
-            store(tile, at + width, s1)
-            store(tile, at + 2 * width, s2)
-            store(tile, at + 3 * width, s3)
-            store(tile, at + 4 * width, s4)
-            store(tile, at + 5 * width, s5)
+        end = min(start + FEATURE_BLOCK, values.shape[1])
+        for row in range(first, first + count, 6):
+            r0, r1 = np.uintp(rows[row]), np.uintp(rows[min(row + 1, last)])
+            r2, r3 = np.uintp(rows[min(row + 2, last)]), np.uintp(rows[min(row + 3, last)])
+            r4, r5 = np.uintp(rows[min(row + 4, last)]), np.uintp(rows[min(row + 5, last)])
+            at = (row - first) * lanes(panel.tile)
+            for run in range(start, end, DOT_RUN):
+                _add_run(panel, values, (r0, r1, r2, r3, r4, r5), at, run, min(run + DOT_RUN, end))
 
 
 @inlined

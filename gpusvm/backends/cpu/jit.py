@@ -2,11 +2,13 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numba
 import numba.extending
+from numba.core.caching import FunctionCache
 
 _HERE = Path(__file__).parent
 _SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "layout.py"]
@@ -17,14 +19,30 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 _HELPER_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 
 
+class _OptionalCache(FunctionCache):
+    """Numba's disk cache, which only saves time: a damaged file or a full disk must not stop a fit."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(Exception):  # it also reads the index, which may be damaged and read-only
+            super().save_overload(*arguments)
+
+
 def stage(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, without the GIL and cached on disk."""
     # Numba's cache notices edits to a function's own file only, not to those of the functions it calls.
     function.__qualname__ += f"_{_DIGEST:08x}"
-    try:
-        return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither the package nor the home folder is writable
-        return numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # neither the package nor the home folder is writable
+        compiled._cache = _OptionalCache(function)
+    return compiled
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -3,18 +3,25 @@
 import numpy as np
 
 from ..layout import FROM_SCRATCH, Array, Points, Wave
-from .jit import helper, stage
+from .jit import helper, inlined, stage
+from .sums import add_compensated
 from .threads import draw
+
+
+@inlined
+def _add(weights: Array, feature: int, term: float) -> None:
+    """`weights` has each feature's total, and what its compensated sum carries."""
+    weights[0, feature], weights[1, feature] = add_compensated(term, weights[0, feature], weights[1, feature])
 
 
 @helper
 def _add_row(weights: Array, points: Points, row: int, scale: float) -> None:
     if points.sparse:
         for entry in range(points.starts[row], points.starts[row + 1]):
-            weights[points.indices[entry]] += scale * points.values[0, entry]
+            _add(weights, points.indices[entry], scale * points.values[0, entry])
     else:
         for feature in range(points.width):
-            weights[feature] += scale * points.values[row, feature]
+            _add(weights, feature, scale * points.values[row, feature])
 
 
 @helper
@@ -22,13 +29,13 @@ def _dot_row(weights: Array, points: Points, row: int) -> float:
     even = odd = 0.0
     if points.sparse:
         for entry in range(np.uintp(points.starts[row]), np.uintp(points.starts[row + 1])):
-            even += weights[np.uintp(points.indices[entry])] * points.values[0, entry]
+            even += weights[0, np.uintp(points.indices[entry])] * points.values[0, entry]
         return even
     values = points.values[row]
     for pair in range(points.width // 2):  # two chains, since each addition waits for the one before
-        even += weights[2 * pair] * values[2 * pair]
-        odd += weights[2 * pair + 1] * values[2 * pair + 1]
-    return even + odd + (weights[points.width - 1] * values[points.width - 1] if points.width & 1 else 0.0)
+        even += weights[0, 2 * pair] * values[2 * pair]
+        odd += weights[0, 2 * pair + 1] * values[2 * pair + 1]
+    return even + odd + (weights[0, points.width - 1] * values[points.width - 1] if points.width & 1 else 0.0)
 
 
 @stage
@@ -38,7 +45,7 @@ def update_linear(tickets: Array, weights: Array, wave: Wave, jobs: Array, point
         job = jobs[ticket]
         offset = wave.offsets[job.problem]
         for feature in range(points.width):
-            weights[feature] = 0
+            weights[0, feature] = weights[1, feature] = 0
         for source in range(offset, offset + wave.status[job.problem].sources):
             _add_row(weights, points, wave.source_rows[source], wave.source_coefficients[source])
         base = wave.linear if job.level == FROM_SCRATCH else wave.gradient

@@ -19,6 +19,12 @@ def _is_parkable(flags: int, gradient: float, status: Any, margin: float) -> boo
     return cannot_rise & cannot_fall
 
 
+@inlined
+def _gradient_error(wave: Wave, variable: int, sources: Array) -> float:
+    """A bound on the rounding error in a variable's gradient, from sources of this travel or mass."""
+    return wave.errors[variable] * sources[0] + wave.scales[variable] * sources[1]
+
+
 @helper
 def _select(scores: Array, wave: Wave, job: Any) -> None:
     status, offset = wave.status[job.problem], wave.offsets[job.problem]
@@ -73,8 +79,8 @@ def park(wave: Wave, jobs: Array) -> None:
         staying = 0
         for position in range(status.active):
             variable = order[position]
-            flags = wave.flags[variable]
-            if not flags & KEPT and _is_parkable(flags, wave.gradient[variable], status, job.margin):
+            flags, margin = wave.flags[variable], job.margin + _gradient_error(wave, variable, job.travel)
+            if not flags & KEPT and _is_parkable(flags, wave.gradient[variable], status, margin):
                 parked[position - staying] = variable
             else:
                 order[staying] = variable
@@ -102,7 +108,7 @@ def collect(wave: Wave, jobs: Array) -> None:
 
 
 @helper
-def _measure_group(wave: Wave, first: int, last: int, group: int, status: Any) -> None:
+def _measure_group(wave: Wave, first: int, last: int, group: int, status: Any, error_ratio: float) -> None:
     low, high, free_sum, free, largest = np.inf, -np.inf, 0.0, 0, 0.0
     for variable in range(first, last):
         flags, gradient = wave.flags[variable], wave.gradient[variable]
@@ -121,14 +127,20 @@ def _measure_group(wave: Wave, first: int, last: int, group: int, status: Any) -
         multiplier = low if np.isfinite(low) else high if np.isfinite(high) else 0.0
     status.low[group], status.high[group], status.multiplier[group] = low, high, multiplier
 
-    gap = 0.0
+    gap, error = 0.0, status.error
     for variable in range(first, last):
-        if wave.flags[variable] & SECOND_GROUP == group * SECOND_GROUP:
-            excess = wave.gradient[variable] - multiplier
+        flags, gradient = wave.flags[variable], wave.gradient[variable]
+        if flags & SECOND_GROUP == group * SECOND_GROUP:
+            beyond = max(
+                low - gradient if flags & CAN_RISE else -np.inf,
+                gradient - high if flags & CAN_FALL else -np.inf,
+            )
+            error = max(error, beyond + error_ratio * _gradient_error(wave, variable, status.mass))
+            excess = gradient - multiplier
             room = abs(wave.beta[variable] - (wave.lower[variable] if excess > 0 else wave.upper[variable]))
             # A hard margin's solution is also that of C = max |β|, whose gap is finite.
             gap += abs(excess) * (room if room < np.inf else largest - abs(wave.beta[variable]))
-    status.gap += gap
+    status.gap, status.error = status.gap + gap, error
 
 
 @stage
@@ -136,12 +148,14 @@ def measure(wave: Wave, jobs: Array) -> None:
     for job in jobs:
         status, first = wave.status[job.problem], wave.offsets[job.problem]
         last = first + wave.sizes[job.problem]
-        objective, mass, least, most = 0.0, 0.0, np.inf, -np.inf
+        objective, by_scale, by_error, least, most = 0.0, 0.0, 0.0, np.inf, -np.inf
         for variable in range(first, last):
             beta, gradient, linear = wave.beta[variable], wave.gradient[variable], wave.linear[variable]
             objective += beta * (gradient + linear) / 2
-            mass += abs(beta)
+            by_scale += abs(beta) * wave.scales[variable]
+            by_error += abs(beta) * wave.errors[variable]
             least, most = min(least, gradient - linear), max(most, gradient - linear)
-        status.objective, status.mass, status.spread, status.gap = objective, mass, most - least, 0
+        status.objective, status.spread, status.gap, status.error = objective, most - least, 0, 0
+        status.mass[0], status.mass[1] = by_scale, by_error
         for group in range(wave.groups):
-            _measure_group(wave, first, last, group, status)
+            _measure_group(wave, first, last, group, status, job.error_ratio)

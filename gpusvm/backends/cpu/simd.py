@@ -117,6 +117,12 @@ def epsilon(typing: Any, array: Any) -> Any:
 
 
 @intrinsic
+def is_float32(typing: Any, array: Any) -> Any:
+    single = array.dtype.bitwidth == 32
+    return types.boolean(array), lambda context, *_: context.get_constant(types.boolean, single)
+
+
+@intrinsic
 def splat(typing: Any, array: Any, value: Any) -> Any:
     """`value` in every lane, in the array's precision."""
     vector = Vector(array.dtype)
@@ -231,7 +237,7 @@ def _exp2_series(degree: int) -> list[float]:
 
 @intrinsic
 def exp2(typing: Any, vector: Vector) -> Any:
-    """2^x to about two ulps, for x below the overflow. Results stop short of the slow denormal range."""
+    """2^x to within `EXP_ROUNDINGS`, for x below the overflow. Results stop short of slow denormals."""
     mantissa, degree, least = (23, 5, -80.0) if vector.single else (52, 10, -960.0)
 
     def emit(builder: Any, x: Any) -> Any:

@@ -8,7 +8,19 @@ from ..layout import CAN_FALL, CAN_RISE, HAS_MOVED, KEPT, SECOND_GROUP, Array, E
 from .jit import helper, inlined, stage
 from .panels import Panel, aligned
 from .products import gram_panel
-from .simd import VECTOR_BYTES, epsilon, lanes, largest, load, maximum, splat, store, tag_of, tagged
+from .simd import (
+    VECTOR_BYTES,
+    epsilon,
+    is_float32,
+    lanes,
+    largest,
+    load,
+    maximum,
+    splat,
+    store,
+    tag_of,
+    tagged,
+)
 from .threads import draw
 
 # Subtracted from the score of a variable that cannot move. It is finite because scores carry a tag.
@@ -133,7 +145,7 @@ def _step_until(
     """Take steps, in the groups by turns, until the scaled violation is at most `goal`."""
     gram, gradient, diagonal = work.gram, work.gradient, work.diagonal
     width, capacity = lanes(gram), diagonal.size
-    stride, least_curvature = _stride(size, width), 1e-25 if epsilon(gram) > 1e-10 else 1e-280
+    stride, least_curvature = _stride(size, width), 1e-25 if is_float32(gram) else 1e-280
     steps = settled = group = i = j = 0
     scaled_step = pivot = 0.0
     while steps < max_steps and settled < groups:
@@ -220,7 +232,8 @@ def _scatter(work: WorkingSet, size: int, wave: Wave, job: Any, violation: float
             flags |= HAS_MOVED
             before = wave.gradient[variable] - _midpoint(status, 1 if flags & SECOND_GROUP else 0)
             status.decrease -= change * (before + work.gradient[member] * violation) / 2
-            status.travel += abs(change)
+            status.travel[0] += abs(change) * wave.scales[variable]
+            status.travel[1] += abs(change) * wave.errors[variable]
             wave.beta[variable] = beta
             wave.source_rows[offset + status.sources] = work.rows[member]
             wave.source_coefficients[offset + status.sources] = change
@@ -263,7 +276,7 @@ def descend(
                     panel, evaluator, gamma, work.rows, size, stored, column, work.gram, _stride(size, width)
                 )
         status.steps = status.sources = 0
-        status.decrease = status.travel = 0
+        status.decrease = status.travel[0] = status.travel[1] = 0
         violation = _violation(work, size, wave, status)
         if violation > job.tolerance:
             for column in range(0, panels * width, width):

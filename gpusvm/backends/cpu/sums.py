@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from ..layout import Array, Evaluator, Points
-from .dots import sparse_dot
+from .dots import DOT_RUN, sparse_dot
 from .functions import LOG2_E, rbf_value
 from .jit import helper, inlined
 from .panels import TILE_ROWS, Panel
-from .simd import add_to, lanes, load, splat
+from .simd import add_to, is_float32, lanes, load, splat
 from .tiles import is_plain_rbf, kernel_tile
 
-# Up to here a row's products cost so little that a trip through the tile would show.
-_NARROW = 64
+# Terms in one run of a sum. `SUM_ROUNDINGS` counts on these.
+_FLOAT32_RUN, _FLOAT64_RUN = 12, 6
 
 
 @inlined
@@ -43,24 +43,47 @@ def _rbf_sum(
     return total
 
 
+@inlined
+def _tile_sum(panel: Panel, coefficients: Array, start: int, first: int, last: int) -> Any:
+    """Over the sources [first, last), of which the tile begins with `start`."""
+    total = splat(panel.tile, 0)
+    for at in range(first, last):
+        total += load(panel.tile, (at - start) * lanes(panel.tile)) * coefficients[np.uintp(at)]
+    return total
+
+
+@inlined
+def add_compensated(term: Any, total: Any, excess: Any) -> tuple[Any, Any]:
+    """Kahan's summation: the total is within two roundings of each term, however many there are."""
+    corrected = term - excess
+    after = total + corrected
+    return after, (after - total) - corrected
+
+
 @helper
 def add_sums(
     panel: Panel, targets: Points, evaluator: Evaluator, gamma: float,
     rows: Array, coefficients: Array, first: int, last: int,
 ) -> None:  # fmt: skip
-    """panel.sums += coefficients · K(rows, panel) over [first, last), in float64 between tiles."""
+    """panel.sums += coefficients · K(rows, panel) over [first, last)."""
     sources, stored = evaluator.points, evaluator.cache.stride > 0
     in_registers = (
-        is_plain_rbf(evaluator.formula) and not stored and (sources.sparse or sources.width <= _NARROW)
+        is_plain_rbf(evaluator.formula) and not stored and (sources.sparse or sources.width <= DOT_RUN)
     )
+    scaled = gamma * evaluator.formula.factors[0].gamma
+    length = _FLOAT32_RUN if is_float32(panel.tile) else _FLOAT64_RUN
+    total = excess = splat(panel.tile, 0)
     for start in range(first, last, TILE_ROWS):
         end = min(start + TILE_ROWS, last)
-        if in_registers:
-            scaled = gamma * evaluator.formula.factors[0].gamma
-            total = _rbf_sum(panel, sources, scaled, rows, coefficients, start, end)
-        else:
+        if not in_registers:
             kernel_tile(panel, targets, evaluator, stored, gamma, rows, start, end - start)
-            total = splat(panel.tile, 0)
-            for row in range(end - start):
-                total += load(panel.tile, row * lanes(panel.tile)) * coefficients[np.uintp(start + row)]
-        add_to(panel.sums, 0, total)
+        for at in range(start, end, length):
+            if in_registers:
+                run = _rbf_sum(panel, sources, scaled, rows, coefficients, at, min(at + length, end))
+            else:
+                run = _tile_sum(panel, coefficients, start, at, min(at + length, end))
+            if is_float32(panel.tile):
+                add_to(panel.sums, 0, run)
+            else:
+                total, excess = add_compensated(run, total, excess)
+    add_to(panel.sums, 0, total)

@@ -182,7 +182,7 @@ class CudaBackend:
 
     def update_linear(self, wave: Wave, jobs: np.ndarray, points: Points) -> None:
         template = (real_of(points.norms),)
-        weights = self._reserved("weights", wave.sizes.size * points.width, np.float64)
+        weights = self._reserved("weights", wave.sizes.size * 2 * points.width, np.float64)
         shared: dict[str, Any] = {
             "wave": wave,
             "jobs": self._jobs(wave, jobs),
