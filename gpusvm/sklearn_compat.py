@@ -12,20 +12,14 @@ from sklearn.model_selection._validation import _enforce_prediction_order as wit
 from sklearn.model_selection._validation import _score as checked_score
 from sklearn.model_selection._validation import _warn_or_raise_about_fit_failures as report_failed_fits
 from sklearn.utils import _safe_indexing as take_rows
-from sklearn.utils._param_validation import (
-    Interval,
-    InvalidParameterError,
-    StrOptions,
-    validate_parameter_constraints,
-)
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.metaestimators import _safe_split as split_rows
 from sklearn.utils.validation import _check_method_params as params_for_rows
 from sklearn.utils.validation import _num_samples as row_count
 
 __all__ = [
-    "Interval", "InvalidParameterError", "StrOptions", "checked_score", "params_for_rows",
-    "report_failed_fits", "row_count", "split_rows", "take_rows", "validate_parameter_constraints",
-    "with_all_classes",
+    "Interval", "StrOptions", "checked_score", "params_for_rows", "report_failed_fits", "row_count",
+    "split_rows", "take_rows", "with_all_classes",
 ]  # fmt: skip
 
 
@@ -66,6 +60,16 @@ def metric_takes_weights(name: str) -> bool:
 
 def metric_needs_probabilities(name: str) -> bool:
     return get_scorer(name)._response_method == "predict_proba"
+
+
+def fills_in_float32(imputer: Any) -> bool:
+    """Whether a fitted SimpleImputer rounds its statistics. The oldest versions never do."""
+    return getattr(imputer, "_fill_dtype", None) == "float32"
+
+
+def has_flat_target(regressor: Any) -> bool:
+    """Whether a TransformedTargetRegressor was fitted on a vector rather than on columns."""
+    return regressor._training_dim == 1
 
 
 def set_libsvm_state(

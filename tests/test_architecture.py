@@ -1,4 +1,4 @@
-"""Imports point one way, and the heavy ones stay in their back ends."""
+"""Imports point one way, the heavy ones stay in their back ends, and scikit-learn's internals in one file."""
 
 import ast
 import subprocess
@@ -7,6 +7,7 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
+from sklearn.model_selection import GridSearchCV
 
 ROOT = Path(__file__).parents[1]
 #: From the top. `__init__` is the public interface, which the command line uses as any program would.
@@ -66,3 +67,51 @@ def test_importing_the_package_loads_no_compiler():
     loaded = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).split()
     assert "gpusvm.estimators.classifiers" in loaded
     assert not {"cupy", "numba"} & set(loaded)
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__")
+
+
+def test_private_modules_and_names_of_scikit_learn_are_imported_in_one_place(imports):
+    importers = {
+        module[1:] for module, name in imports if name[0] == "sklearn" and any(map(is_private, name))
+    }
+    assert importers == {("sklearn_compat",)}
+
+
+def attribute_names(path):
+    """The attributes that a file reads or sets, and those that it defines for its own classes."""
+    used, defined = set(), set()
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        match node:
+            case ast.Attribute(value=ast.Name("self"), ctx=ast.Store(), attr=name):
+                defined.add(name)
+            case ast.FunctionDef(name=name) | ast.Name(id=name, ctx=ast.Store()):
+                defined.add(name)
+            case ast.Attribute(attr=name):
+                used.add(name)
+            case ast.Call(ast.Name("getattr" | "hasattr" | "setattr"), [_, ast.Constant(str(name)), *_]):
+                used.add(name)
+    return used, defined
+
+
+def test_private_attributes_of_scikit_learn_are_used_in_one_place():
+    """Outside the back ends, a private attribute must be our own, and must not override scikit-learn's."""
+    names = {
+        path.relative_to(ROOT).as_posix(): attribute_names(path)
+        for path in (ROOT / "gpusvm").rglob("*.py")
+        if not {"backends", "sklearn_compat.py"} & set(path.relative_to(ROOT).parts)
+    }
+    theirs = set(dir(GridSearchCV))  # the largest class that we derive from
+    ours = set().union(*(defined for _, defined in names.values())) - theirs
+    # A named tuple's methods, and the way in which any estimator declares and checks its parameters.
+    allowed = {"_replace", "_asdict", "_fields", "_parameter_constraints", "_validate_params"}
+    allowed.add("_schema_of_fit")  # our own, set on a model from outside
+    found = {
+        (path, name)
+        for path, (used, defined) in names.items()
+        for name in ((used - ours) | (defined & theirs)) - allowed
+        if is_private(name)
+    }
+    assert not sorted(found)

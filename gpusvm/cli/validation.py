@@ -10,7 +10,6 @@ from typing import Any
 import joblib
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
 from ..estimators.search.grid import GridSearchCV
@@ -20,6 +19,7 @@ from ..estimators.search.study import Findings, Study, Trial
 from ..files.data.dataset import Dataset
 from ..files.models.input_schema import SVM_STEP
 from ..files.models.steps import svm_of
+from ..sklearn_compat import metric_needs_probabilities, metric_takes_weights
 from .messages import say, shows_progress
 from .recipe import svm_keywords
 from .results import counted
@@ -28,13 +28,15 @@ from .results import counted
 class _Search(GridSearchCV):
     journal: Journal | None = None
 
-    def _get_routed_params_for_fit(self, params: dict[str, Any]) -> Any:
-        """Weights count in the scores, with --scale as without."""
-        routed = super()._get_routed_params_for_fit(params)
-        weights = params.get(f"{SVM_STEP}__sample_weight")
-        if weights is not None and self._check_scorers_accept_sample_weight():
-            routed.scorer.score["sample_weight"] = weights
-        return routed
+    def _routed(self, params: dict[str, Any]) -> tuple[dict[str, Any], ...]:
+        """Weights count in the scores, whatever wraps the SVM and on every version of scikit-learn."""
+        fit_params = {name: value for name, value in params.items() if name != "groups"}
+        score_params = {}
+        if fit_params and metric_takes_weights(self.scoring):
+            (score_params["sample_weight"],) = fit_params.values()
+        elif fit_params:
+            say("Note", f"{self.scoring} cannot use weights, so they count in training only")
+        return fit_params, {"groups": params["groups"]}, score_params
 
     def _run(self, study: Study, trials: Iterable[Trial], count: int) -> Findings:
         def run(waiting: list[Trial]) -> Findings:
@@ -49,7 +51,7 @@ def _metric_for(model: Any, data: Dataset, given: str | None) -> str:
     if is_one_class and (data.y is None or set(data.y.tolist()) != {-1, 1}):
         raise ValueError("scoring a one-class model needs a target of 1 for inliers and -1 for outliers")
     metric = given or ("roc_auc" if is_one_class else "accuracy" if is_classifier(svm) else "r2")
-    if get_scorer(metric)._response_method == "predict_proba" and not hasattr(svm, "predict_proba"):
+    if metric_needs_probabilities(metric) and not hasattr(svm, "predict_proba"):
         raise ValueError(f"--metric {metric} needs a classifier with --probability")
     return metric
 

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from ..backends.cuda.device_matrix import DeviceMatrix, is_on_device
 from ..backends.protocol import Matrix
 from ..matrices import checked_matrix, dense_if_cheap, require_finite, require_no_mask, row_moments, variance
-from ..sklearn_compat import row_count
+from ..sklearn_compat import row_count, take_rows
 from ..solver.limits import host_budget, parse_memory, too_large
 
 
@@ -62,7 +61,7 @@ def callable_matrices(kernel: Any, X: Any, Z: Any, limit: int | str | None) -> I
         return
     X = X.tocsr() if sparse.issparse(X) else X
     for first in range(0, count, step):
-        yield callable_matrix(kernel, _safe_indexing(X, slice(first, first + step)), Z)
+        yield callable_matrix(kernel, take_rows(X, slice(first, first + step)), Z)
 
 
 def _require_room_for_matrix(what: str, count: int, limit: int | str | None, cure: str) -> None:

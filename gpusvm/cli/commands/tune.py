@@ -83,16 +83,14 @@ def tune(
 
 def _check_grid(recipe: "Recipe", grid: dict[str, list[Any]]) -> None:
     """Refuse an option that the estimator lacks, or a value outside its range, before any file is read."""
-    from gpusvm.sklearn_compat import InvalidParameterError, validate_parameter_constraints
+    from gpusvm.sklearn_compat import check_parameters
 
     estimator = replace(recipe, parameters=recipe.parameters | grid).estimator_class
     try:
         for name, values in grid.items():
             for value in values:
-                validate_parameter_constraints(
-                    estimator._parameter_constraints, {name: value}, recipe.estimator
-                )
-    except InvalidParameterError as error:
+                check_parameters(estimator(**{name: value}))
+    except ValueError as error:
         raise click.UsageError(str(error)) from None
 
 

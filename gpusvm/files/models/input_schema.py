@@ -1,5 +1,6 @@
 """How a model carries the schema of its input: a table's in its encoder, and any other's on itself."""
 
+import inspect
 from dataclasses import replace
 from typing import Any, Self
 
@@ -27,7 +28,7 @@ class EncodedSVM(Pipeline):
         return getattr(self[-1], name) if self._is_of_svm(name) else object.__getattribute__(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if self._is_of_svm(name) and name not in self._get_param_names():
+        if self._is_of_svm(name) and name not in inspect.signature(Pipeline).parameters:
             setattr(self[-1], name, value)
         else:
             super().__setattr__(name, value)

@@ -14,6 +14,7 @@ from gpusvm.files.data.tables.encoder import SCALERS, TableEncoder, column_names
 from gpusvm.files.errors import FileError, library_errors
 from gpusvm.files.models.archive import Part, damaged, require
 from gpusvm.files.models.parameters import restored_parameters, stored_parameters
+from gpusvm.sklearn_compat import fills_in_float32, has_flat_target
 
 
 class _Layout(NamedTuple):
@@ -58,8 +59,7 @@ def stored_step(step: Any) -> Part:
                 "A model file holds a SimpleImputer only if it fills NaN and adds or drops no feature. "
                 "Use add_indicator=False and keep_empty_features=True, or pickle the pipeline."
             )
-        # Older versions of scikit-learn do not round the statistics.
-        fields["precision"] = "float32" if getattr(step, "_fill_dtype", None) == np.float32 else "float64"
+        fields["precision"] = "float32" if fills_in_float32(step) else "float64"
     else:
         arrays["rows_seen"] = np.asarray(step.n_samples_seen_, np.float64)
     return Part(fields, arrays)
@@ -131,7 +131,7 @@ def stored_target_scaling(model: TransformedTargetRegressor) -> Part:
         "type": "TransformedTargetRegressor",
         "transformer": scaler.fields,
         "check_inverse": bool(model.check_inverse),
-        "flat_target": model._training_dim == 1,
+        "flat_target": has_flat_target(model),
     }
     return Part(fields, scaler.arrays)
 
