@@ -1,7 +1,6 @@
 """The one error that a bad file causes, and the checks that every reader shares."""
 
 import os
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -34,13 +33,6 @@ def reading(path: FilePath) -> Iterator[None]:
     except MemoryError as error:
         problem = f"does not fit in the {host_memory() / 1e9:.3g} GB of memory that is available"
         raise FileError(f"{problem}; use fewer rows or a larger machine", path) from error
-    except Exception as error:
-        # The model file's readers do not yet put `library_errors` around their own calls.
-        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
-        if not any(module.startswith("gpusvm.files.models.") for module in modules):
-            raise
-        with reading(path), library_errors():
-            raise
 
 
 @contextmanager

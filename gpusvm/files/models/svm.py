@@ -14,6 +14,7 @@ from gpusvm.estimators.one_class import OneClassSVM
 from gpusvm.estimators.regressors import SVR, NuSVR
 from gpusvm.estimators.schemes import Decoder
 from gpusvm.estimators.targets import MOST_CLASSES
+from gpusvm.files.errors import library_errors
 from gpusvm.files.models.archive import Part, matrix_arrays, require
 from gpusvm.files.models.parameters import (
     restored_kernel,
@@ -98,8 +99,10 @@ def stored_svm(estimator: Any) -> Part:
 
 
 def restored_svm(part: Part, features: int) -> Any:
-    estimator = ESTIMATORS[part.choice("type", ESTIMATORS)]().set_params(**restored_parameters(part))
-    estimator._validate_params()
+    estimator = ESTIMATORS[part.choice("type", ESTIMATORS)]()
+    parameters = restored_parameters(part)
+    with library_errors():
+        estimator.set_params(**parameters)._validate_params()
 
     rows, support = part.count("training_rows"), part.array("support", "i4", None)
     require(((support >= 0) & (support < rows)).all() and len(np.unique(support)) == len(support), "support")
