@@ -62,6 +62,7 @@ FILES = {
     "whole.npz": saved(np.savez_compressed, X=X, y=[0, 1] * 3),
     "whole.xlsx": XLSX,
     "kernel.svm": b"1 0:2 1:3 2:4\n-1 0:1 1:5 2:3\n",
+    "labels.svm": b"0,1 1:2 2:1\n 1:3\n2 2:4\n" * 2,
     "data.svm": LIBSVM,
     "data.svm.xz": lzma.compress(LIBSVM),
 }

@@ -32,6 +32,8 @@ class Trainer:
 
         data, schema = read_training(path, ReadOptions(format="libsvm", index_base=0))  # indices as written
         assert data.y is not None
+        if data.y.ndim == 2:
+            raise FileError("has several labels in a row, which LIBSVM does not take; use gpusvm train", path)
         self.X, self.y = data.X, data.y
         if self.kernel_type == "precomputed":
             if (serials := serial_numbers(self.X)) is None:

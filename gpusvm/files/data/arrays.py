@@ -1,7 +1,8 @@
 """What the formats that store arrays share: checks of type and shape, and rows copied out of a memory map."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from scipy import sparse
 from gpusvm.files.data.dataset import Matrix
 from gpusvm.files.errors import FileError, library_errors, require_memory
 from gpusvm.matrices import canonical_csr
+
+RowReader = Callable[[slice], np.ndarray]
 
 INCONSISTENT = "holds an inconsistent sparse matrix"
 
@@ -48,11 +51,29 @@ def require_numbers(array: Any, name: str) -> None:
         raise FileError(f"{name} holds {content}; save it as real numbers")
 
 
-def require_vector(array: np.ndarray, name: str, length: int) -> None:
+def vector_reader(array: np.ndarray, name: str, length: int) -> RowReader:
+    """For a vector of numbers or text, which may be stored as a row or a column."""
     if array.shape not in ((length,), (length, 1), (1, length)):
         raise FileError(f"{name} has shape {array.shape}; it needs one value for each of {length:,} rows")
     if array.dtype.kind not in "US":
         require_numbers(array, name)
+    return partial(_values_of, array)
+
+
+def target_reader(array: np.ndarray, name: str, length: int) -> RowReader:
+    """For a vector, or a 0/1 matrix with a column for each label."""
+    if array.ndim != 2 or array.shape[0] != length or array.shape[1] < 2:
+        return vector_reader(array, name, length)
+    require_numbers(array, name)
+
+    def label_rows(rows: slice) -> np.ndarray:
+        if not np.isin(values := rows_of(array, rows), (0, 1)).all():
+            raise FileError(
+                f"{name} has shape {array.shape}; it needs one value a row, or 0 or 1 for each label"
+            )
+        return values.astype(np.int8)
+
+    return label_rows
 
 
 def rows_of(array: np.ndarray, rows: Any) -> np.ndarray:
@@ -66,8 +87,7 @@ def rows_of(array: np.ndarray, rows: Any) -> np.ndarray:
     return np.array(part, native)
 
 
-def values_of(vector: np.ndarray, rows: slice) -> np.ndarray:
-    """`rows_of` for a vector, which may be stored as a row or a column. Bytes become text."""
+def _values_of(vector: np.ndarray, rows: slice) -> np.ndarray:
     values = rows_of(vector, (0, rows) if vector.shape[:-1] == (1,) else rows).ravel()
     if values.dtype.kind in "US":
         with library_errors("holds text that is not Unicode"):

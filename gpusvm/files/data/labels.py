@@ -1,9 +1,11 @@
 """Labels from different files, made comparable."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gpusvm.files.data.schema import LabelKind, label_kind
-from gpusvm.files.errors import FileError, quoted
+from gpusvm.files.errors import FileError, quoted, require_memory
 
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 
@@ -15,6 +17,20 @@ def whole_as_integers(values: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):  # NaN and what is too large then differ from their integer
         integers = values.astype(np.int64)
     return integers if np.all(integers == values) else values
+
+
+def label_matrix(lists: Sequence[Sequence[float]], names: Sequence[str]) -> np.ndarray:
+    """Each row's list of labels as 0 or 1 under each name. A label that has no name is left out."""
+    require_memory(len(lists) * len(names), f"a matrix of {len(names):,} labels")
+    matrix = np.zeros((len(lists), len(names)), np.int8)
+    columns = {name: column for column, name in enumerate(names)}
+    for row, labels in enumerate(lists):
+        matrix[row, [columns[name] for name in map(label_name, labels) if name in columns]] = 1
+    return matrix
+
+
+def label_name(label: float) -> str:
+    return f"{label:.17g}"
 
 
 def as_kind(labels: np.ndarray, kind: LabelKind | None) -> np.ndarray:

@@ -1,19 +1,27 @@
 """LIBSVM text data, parsed a block at a time by scikit-learn."""
 
 import io
+import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 from gpusvm.files.data.dataset import Dataset, Matrix
-from gpusvm.files.data.labels import whole_as_integers
+from gpusvm.files.data.labels import label_matrix, label_name, whole_as_integers
 from gpusvm.files.data.schema import MAX_FEATURES, Column, Schema
 from gpusvm.files.data.source import DataFile
-from gpusvm.files.errors import FileError, quoted, require_memory
+from gpusvm.files.errors import FileError, listed, quoted, require_memory
 
+_Labels = Literal["one", "optional", "lists"]  # what starts each line
+
+_LABEL_LIST = re.compile(r"^[ \t]*[-+\d]+,", re.MULTILINE)
+_EMPTY_ROW = re.compile(r"^ $", re.MULTILINE)  # as scikit-learn writes a row with no label and no value
 _UNLABELLED_LINE = re.compile(r"^(?=[ \t]*\w+:)", re.MULTILINE)
 _UNKNOWN_SERIAL = re.compile(r"(?<!\S)0:\?")  # as LIBSVM's manual writes a test row
 _SERIAL = "0"  # the identifier column of a model that was trained on precomputed text
@@ -23,7 +31,10 @@ _UNUSABLE = (ValueError, OverflowError)
 
 
 def read_whole(source: DataFile) -> tuple[Dataset, Schema]:
-    blocks = list(_blocks(source, labelled=not source.options.unlabelled, all_held=True))
+    # In regression, "1,5" is more likely a decimal comma.
+    has_lists = not source.options.regression and _LABEL_LIST.search(source.first_block)
+    labels: _Labels = "lists" if has_lists else "optional" if source.options.unlabelled else "one"
+    blocks = list(_blocks(source, labels, all_held=True))
     if not any(X.nnz for X, _ in blocks):
         raise FileError("has no index:value pairs; give a file with features, or check --format")
     base = source.options.index_base
@@ -31,22 +42,29 @@ def read_whole(source: DataFile) -> tuple[Dataset, Schema]:
         base = 0 if any(_uses_index_zero(X) for X, _ in blocks) else 1
     width = max(X.shape[1] for X, _ in blocks) - base
     X = sparse.vstack([_aligned(source, X, base, width) for X, _ in blocks], format="csr")
-    y = whole_as_integers(np.concatenate([y for _, y in blocks]))
+    schema = Schema(width, index_base=base)
+    if has_lists:
+        lists = [row for _, y in blocks for row in y]
+        schema = replace(schema, label_names=tuple(map(label_name, sorted(set(chain(*lists))))))
+        y = label_matrix(lists, schema.label_names)
+    else:
+        y = whole_as_integers(np.concatenate([y for _, y in blocks]))
     if base == 0 and source.options.index_base is None and (serials := _kernel_serials(X)) is not None:
         require_memory(8 * len(serials) ** 2, "the kernel matrix")
         order = np.argsort(serials)  # so that column j is serial j + 1, as in Python and in exported models
         X, y, serials = X[order], y[order], serials[order]
         columns = tuple(Column(str(serial)) for serial in serials)
-        return Dataset(X[:, serials].toarray(), y), Schema(
-            len(columns), columns, id_column=_SERIAL, index_base=1
-        )
-    return Dataset(X, y), Schema(width, index_base=base)
+        X = X[:, serials].toarray()
+        schema = replace(schema, n_features=len(columns), columns=columns, id_column=_SERIAL, index_base=1)
+    return Dataset(X, y), schema
 
 
 def read_chunks(source: DataFile, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
     known_base = schema.index_base if source.options.index_base is None else source.options.index_base
     base: int | None = known_base
-    for X, y in _blocks(source, labelled=labelled, all_held=False):
+    has_lists = schema.label_names or (not labelled and _LABEL_LIST.search(source.first_block))
+    labels: _Labels = "lists" if has_lists else "one" if labelled else "optional"
+    for X, y in _blocks(source, labels, all_held=False):
         if base is None:
             base = 0 if _uses_index_zero(X) else 1
             if base == 0 and X.nnz == X.shape[0] * X.shape[1] and X.shape[1] == schema.n_features + 1:
@@ -66,7 +84,15 @@ def read_chunks(source: DataFile, schema: Schema, *, labelled: bool) -> Iterator
             X = _all_kept(X, base, schema.n_features)
         else:
             X = _aligned(source, X, base, schema.n_features)
-        yield Dataset(X, whole_as_integers(y) if labelled else None, progress=source.progress)
+        yield Dataset(X, _later_labels(source, y, schema) if labelled else None, progress=source.progress)
+
+
+def _later_labels(source: DataFile, y: Any, schema: Schema) -> np.ndarray:
+    if not schema.label_names:
+        return whole_as_integers(y)
+    if unknown := sorted(set(map(label_name, chain(*y))) - set(schema.label_names)):
+        source.note(f"Labels that the model does not have were left out: {listed(unknown)}.", "labels")
+    return label_matrix(y, schema.label_names)
 
 
 def serial_numbers(X: Matrix) -> np.ndarray | None:
@@ -121,42 +147,44 @@ def _all_kept(X: Matrix, base: int, width: int) -> Matrix:
     return sparse.hstack([X[:, 1:], X[:, :1]], format="csr") if _uses_index_zero(X) else X[:, 1:]
 
 
-def _blocks(source: DataFile, *, labelled: bool, all_held: bool) -> Iterator[tuple[Matrix, np.ndarray]]:
+def _blocks(source: DataFile, labels: _Labels, *, all_held: bool) -> Iterator[tuple[Matrix, Any]]:
     first_line = 1
     for text in source.text_blocks(all_held=all_held):
-        X, y = parse_lines(text, first_line, labelled)
+        X, y = parse_lines(text, first_line, labels)
         first_line += text.count("\n")
         if len(y):
             yield X, y
 
 
-def parse_lines(text: str, first_line: int, labelled: bool = True) -> tuple[Matrix, np.ndarray]:
+def parse_lines(text: str, first_line: int, labels: _Labels = "one") -> tuple[Matrix, Any]:
     """`_parse`, with a FileError that names the first bad line."""
     try:
-        return _parse(text, labelled)
+        return _parse(text, labels)
     except _UNUSABLE:
-        raise _line_error(text.split("\n"), first_line, labelled) from None
+        raise _line_error(text.split("\n"), first_line, labels) from None
 
 
-def _parse(text: str, labelled: bool) -> tuple[Matrix, np.ndarray]:
-    """The rows, with each value in the column of its index as written."""
-    if not labelled:
+def _parse(text: str, labels: _Labels) -> tuple[Matrix, Any]:
+    """The rows, with each value in the column of its index as written, and their labels or lists of them."""
+    if labels == "optional":
         text = _UNLABELLED_LINE.sub("0 ", text)
+    if labels == "lists":
+        text = _EMPTY_ROW.sub("nan", text)
     if "0:?" in text:
         text = _UNKNOWN_SERIAL.sub("0:0", text)
-    X, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
+    X, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True, multilabel=labels == "lists")
     if X.shape[1] > MAX_FEATURES:
         raise OverflowError
-    return X, y
+    return X, [[label for label in row if not math.isnan(label)] for row in y] if labels == "lists" else y
 
 
-def _line_error(lines: list[str], first_line: int, labelled: bool) -> FileError:
+def _line_error(lines: list[str], first_line: int, labels: _Labels) -> FileError:
     """Find the first bad line by halving, since scikit-learn does not say which it was."""
     cause = "unreadable"
     while True:
         half = max(len(lines) // 2, 1)
         try:
-            _parse("\n".join(lines[:half]), labelled)
+            _parse("\n".join(lines[:half]), labels)
         except OverflowError:
             cause, lines = f"an index is {MAX_FEATURES:,} or more", lines[:half]
         except ValueError as error:

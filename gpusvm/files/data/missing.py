@@ -110,7 +110,7 @@ def _absent(column: np.ndarray, blank: np.ndarray, what: str, policy: Missing, f
         if (infinite := np.isinf(values)).any():
             raise FileError(f"row {first_row + infinite.argmax()}: the {what} is infinite; correct it")
         absent = absent | np.isnan(values)
-    absent = absent & ~blank
+    absent = (absent if absent.ndim == 1 else absent.any(axis=1)) & ~blank
     if policy == "error" and absent.any():
         raise FileError(
             f"row {first_row + absent.argmax()}: the {what} is missing (empty or NaN); use --missing drop"

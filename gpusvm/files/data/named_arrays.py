@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpusvm.files.data.arrays import require_matrix, require_numbers, require_vector, rows_of, values_of
+from gpusvm.files.data.arrays import require_matrix, require_numbers, rows_of, target_reader, vector_reader
 from gpusvm.files.data.dataset import Dataset, rows_per_chunk
 from gpusvm.files.data.options import ReadOptions
 from gpusvm.files.data.schema import Schema
@@ -33,16 +33,16 @@ def chunks(
     X = arrays.matrix(_present(arrays, options.array, "--array"))
     require_matrix(X, quoted(options.array))
     n_rows, is_dense = X.shape[0], isinstance(X, np.ndarray)
-    vectors = {}
+    readers = {}
     for field, name in _vector_names(arrays, options, schema, labelled).items():
-        vectors[field] = arrays.vector(name)
-        require_vector(vectors[field], quoted(name), n_rows)
+        array = arrays.vector(name)
+        readers[field] = (target_reader if field == "y" else vector_reader)(array, quoted(name), n_rows)
         if field == "sample_weight":
-            require_numbers(vectors[field], quoted(name))
+            require_numbers(array, quoted(name))
 
     def take(start: int, stop: int) -> Dataset:
         rows = slice(start, stop)
-        values: dict[str, Any] = {field: values_of(vector, rows) for field, vector in vectors.items()}
+        values: dict[str, Any] = {field: read(rows) for field, read in readers.items()}
         part = rows_of(X, rows) if is_dense else X if schema is None else X[rows]
         return Dataset(part, **values, progress=stop / max(n_rows, 1))
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpusvm.files.data.arrays import mapped, require_matrix, require_vector, rows_of, values_of
+from gpusvm.files.data.arrays import RowReader, mapped, require_matrix, rows_of, target_reader
 from gpusvm.files.data.columns import Header, Roles, later_roles, position_names, stated_roles, training_roles
 from gpusvm.files.data.dataset import Dataset, rows_per_chunk
 from gpusvm.files.data.labels import whole_as_integers
@@ -45,17 +45,15 @@ def _open(source: DataFile) -> tuple[np.ndarray, Header]:
     return array, Header(position_names(array.shape[1]), given=False)
 
 
-def _labels(source: DataFile, n_rows: int) -> np.ndarray | None:
+def _labels(source: DataFile, n_rows: int) -> RowReader | None:
     if (path := source.options.labels) is None:
         return None
     with reading(path):
         file = source.resources.enter_context(open_source(path, source.options))
-        labels = mapped(file.on_disk, "the array of --labels")
-        require_vector(labels, "the array of --labels", n_rows)
-    return labels
+        return target_reader(mapped(file.on_disk, "the array of --labels"), "the array of --labels", n_rows)
 
 
-def _take(array: np.ndarray, rows: slice, roles: Roles, labels: np.ndarray | None) -> Dataset:
+def _take(array: np.ndarray, rows: slice, roles: Roles, labels: RowReader | None) -> Dataset:
     table = rows_of(array, rows)
 
     def column(position: int | None) -> np.ndarray | None:
@@ -64,5 +62,5 @@ def _take(array: np.ndarray, rows: slice, roles: Roles, labels: np.ndarray | Non
     features = roles.features
     adjacent = features and features == list(range(features[0], features[-1] + 1))
     X = table[:, features[0] : features[-1] + 1] if adjacent else table[:, features]  # a slice copies nothing
-    y = column(roles.target) if labels is None else values_of(labels, rows)
+    y = column(roles.target) if labels is None else labels(rows)
     return Dataset(X, y, column(roles.weights), column(roles.groups), column(roles.ids))

@@ -53,6 +53,8 @@ def read_training(path: FilePath, options: ReadOptions = _DEFAULTS) -> tuple[Dat
             schema = replace(schema, fill_values=fill_values(data.X, schema, sums))
 
         y = None if data.y is None else as_kind(data.y, "number" if options.regression else None)
+        if y is not None and y.ndim == 2 and not schema.label_names:
+            schema = replace(schema, label_names=tuple(map(str, range(y.shape[1]))))
         kind = None if y is None else label_kind(y)
         schema = replace(schema, label_kind=kind, missing=policy)
         return replace(data, y=y, notes=source.take_notes(), progress=1.0), schema
@@ -77,6 +79,10 @@ def read_chunks(
         ):
             chunk = resolve_missing(raw, schema, policy, rows_read + 1, X_is_finite=False)
             rows_read += raw.n_rows
+            if raw.y is not None and raw.y[:1].size != (wanted := len(schema.label_names) or 1):
+                raise FileError(
+                    f"has {raw.y[:1].size} targets a row and the model predicts {wanted}; check --target"
+                )
             if chunk.n_rows:
                 if held:
                     yield replace(held, dropped_rows=dropped, notes=source.take_notes())

@@ -42,6 +42,7 @@ class Schema:
     target: str | None = None
     id_column: str | None = None
     label_kind: LabelKind | None = None
+    label_names: tuple[str, ...] = ()  # of the columns of a multi-label target
     index_base: int | None = None  # the LIBSVM index of the first feature
     sparse: bool = False
     any_width: bool = False  # LIBSVM's models: features that no support vector has still count in distances
@@ -96,6 +97,8 @@ class Schema:
     @classmethod
     def from_json(cls, stored: object) -> "Schema":
         """The inverse of `to_json`, for values that may come from a damaged file."""
+        if isinstance(stored, dict):
+            stored = {"label_names": [], **stored}  # version 1 had none
         if not isinstance(stored, dict) or set(stored) != {field.name for field in fields(cls)}:
             raise _damaged("fields")
         for name, is_valid in _FIELD_CHECKS.items():
@@ -151,6 +154,7 @@ _FIELD_CHECKS = {
     "target": lambda value: value is None or type(value) is str,
     "id_column": lambda value: value is None or type(value) is str,
     "label_kind": lambda value: value is None or value in get_args(LabelKind),
+    "label_names": _are_names,
     "index_base": lambda value: value is None or (type(value) is int and value in (0, 1)),
     "sparse": lambda value: type(value) is bool,
     "any_width": lambda value: type(value) is bool,

@@ -30,7 +30,9 @@ _SIGNATURES = {
 _TIMESTAMP = re.compile(r"\b\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[ \t]\d\d?:\d\d")
 _BINARY_SUFFIXES = (".npz", ".npy", ".parquet", ".xlsx")
 _ARFF_START = re.compile(r"(?i)(\s|%.*\n)*+@relation\b")
-_LIBSVM_LINE = re.compile(r"^[ \t]*([^\s,;#]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[^\s,;:]+(\s|$)", re.MULTILINE)
+_LIBSVM_LINE = re.compile(
+    r"^[ \t]*(([^\s,;#]+|\d+(,\d+)+)[ \t]+)?(qid:\d+[ \t]+)?\d+:[^\s,;:]+(\s|$)", re.MULTILINE
+)
 
 
 class DataFile:
