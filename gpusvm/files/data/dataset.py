@@ -25,7 +25,6 @@ class Dataset:
     groups: np.ndarray | None = None
     ids: np.ndarray | None = None
 
-    column_sums: np.ndarray | None = None  # of X as it was read, from a reader that has them at hand
     blank: np.ndarray | None = None  # marks a table's rows of empty cells, which are spacing and not data
     dropped_rows: int = 0  # left out for a missing value
     filled_rows: int = 0  # kept with a missing value: NaN in training data, filled in a chunk

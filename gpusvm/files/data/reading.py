@@ -34,9 +34,7 @@ def read_training(path: FilePath, options: ReadOptions = _DEFAULTS) -> tuple[Dat
             data = replace(data, X=data.X.toarray())
 
         policy = options.missing or "error"
-        sums = data.column_sums  # one pass for the means and the NaN check
-        if sums is None and not data.sparse:
-            sums = column_sums(data.X)
+        sums = None if data.sparse else column_sums(data.X)  # one pass for the means and the NaN check
         rows_read = data.n_rows
         data = resolve_missing(
             data, schema, policy, 1, X_is_finite=sums is not None and bool(np.isfinite(sums).all())

@@ -172,6 +172,3 @@ def open_source(path: FilePath, options: ReadOptions) -> Iterator[DataFile]:
         source = DataFile(path, file, stream, options)
         with source.resources:
             yield source
-
-
-Source = DataFile  # the name that tables/reader.py imports

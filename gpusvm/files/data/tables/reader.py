@@ -10,7 +10,7 @@ from gpusvm.files.data.columns import Roles, later_roles, training_roles
 from gpusvm.files.data.dataset import Dataset, rows_per_chunk
 from gpusvm.files.data.formats import Table, open_table
 from gpusvm.files.data.schema import LabelKind, Schema, label_kind
-from gpusvm.files.data.source import Source
+from gpusvm.files.data.source import DataFile
 from gpusvm.files.data.tables.cells import Cells
 from gpusvm.files.data.tables.features import (
     learn_categories,
@@ -22,7 +22,7 @@ from gpusvm.files.data.tables.matrix import feature_matrix
 from gpusvm.files.errors import FileError
 
 
-def read_whole(source: Source) -> tuple[Dataset, Schema]:
+def read_whole(source: DataFile) -> tuple[Dataset, Schema]:
     table, options = open_table(source, None), source.options
     training_roles(table.header, options)  # a wrong option stops the command before the rows are read
     categorical = {table.header.resolve(name, "--categorical") for name in options.categorical}
@@ -44,7 +44,7 @@ def read_whole(source: Source) -> tuple[Dataset, Schema]:
     return data, schema
 
 
-def read_chunks(source: Source, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
+def read_chunks(source: DataFile, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
     table = open_table(source, schema)
     roles = later_roles(table.header, source.options, schema, labelled=labelled)
     first_row = 1
