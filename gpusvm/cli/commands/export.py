@@ -52,6 +52,7 @@ def export(path: str, kind: str, output: str | None, as_json: bool) -> None:
 
 def _to_libsvm(model: Any, schema: "Schema", output: str, path: str) -> dict[str, Any]:
     from gpusvm.files.atomic import atomic_write, check_output
+    from gpusvm.files.data.libsvm_text import trained_serials
     from gpusvm.files.errors import listed
     from gpusvm.files.exchange.libsvm_export import export_model, libsvm_labels, range_file
     from gpusvm.files.exchange.libsvm_model import write_libsvm_model
@@ -63,6 +64,8 @@ def _to_libsvm(model: Any, schema: "Schema", output: str, path: str) -> dict[str
         export_model(model, index_base),
         f"{output}.range" if preprocessing.scales else None,
     )
+    if exported.kernel_type == "precomputed" and (serials := trained_serials(schema)) is not None:
+        exported.vectors.data[:] = serials[exported.vectors.data.astype(int) - 1]  # the rows may be a subset
     if range_path:
         ranges = range_file(preprocessing, index_base)
         check_output(range_path, [path])

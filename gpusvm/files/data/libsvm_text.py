@@ -78,8 +78,8 @@ def read_chunks(source: DataFile, schema: Schema, *, labelled: bool) -> Iterator
                 )
         elif known_base is None and base == 1 and _uses_index_zero(X):
             raise FileError("uses index 0, though its first rows do not; give --index-base 0")
-        if schema.id_column == _SERIAL and schema.index_base:
-            X = _kernel_columns(X, schema)
+        if (serials := trained_serials(schema)) is not None:
+            X = _kernel_columns(X, serials)
         elif schema.any_width:
             X = _all_kept(X, base, schema.n_features)
         else:
@@ -112,9 +112,14 @@ def _kernel_serials(X: Matrix) -> np.ndarray | None:
     return serials if sample.diagonal().any() and np.allclose(sample, sample.T, atol=rounding) else None
 
 
-def _kernel_columns(X: Matrix, schema: Schema) -> Matrix:
-    """The kernel values against the training rows, whose serial numbers name the model's columns."""
-    serials = np.array([column.name for column in schema.columns], int)
+def trained_serials(schema: Schema) -> np.ndarray | None:
+    """For a model trained on precomputed text, its rows' serial numbers. They name its columns."""
+    names = [column.name for column in schema.columns]
+    is_kernel = schema.id_column == _SERIAL and schema.index_base and names and all(map(str.isdecimal, names))
+    return np.array(names, int) if is_kernel else None
+
+
+def _kernel_columns(X: Matrix, serials: np.ndarray) -> Matrix:
     if X.shape[1] <= serials.max():
         raise FileError(
             f"has kernel values up to index {X.shape[1] - 1}, and the model needs {serials.max()}; "
