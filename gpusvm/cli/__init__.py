@@ -1,41 +1,28 @@
-"""The `gpusvm` command. Each subcommand is the function of that name in the module of that name.
+"""The `gpusvm` command.
 
-Help must come at once, so these modules import NumPy and everything heavier inside their functions.
+Help must come at once, so `commands`, `options`, `messages` and `results` import NumPy, and the other
+modules here, inside their functions only.
 """
 
 import atexit
 import gc
-from importlib import import_module
-from typing import Any
 
 import click
 
+from .commands import devices, evaluate, export, inspect, plot, predict, train, tune
 from .messages import plain_messages
-
-_COMMANDS = ("train", "tune", "predict", "evaluate", "inspect", "plot", "export", "devices")
-
-
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return (
-            getattr(import_module(f".commands.{cmd_name}", __name__), cmd_name)
-            if cmd_name in _COMMANDS
-            else None
-        )
-
-    def invoke(self, ctx: click.Context) -> Any:
-        with plain_messages():
-            return super().invoke(ctx)
 
 
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
+    commands=[
+        train.train, tune.tune, predict.predict, evaluate.evaluate, inspect.inspect, plot.plot, export.export,
+        devices.devices,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)  # fmt: skip
 @click.version_option(package_name="gpusvm", message="gpusvm %(version)s")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Train kernel support vector machines on a GPU or a CPU.
 
     \b
@@ -47,6 +34,5 @@ def main() -> None:
     Exit codes: 0 done, 1 bad file or data, 2 bad usage, 3 model saved but not converged, 4 GPU not usable,
     5 out of memory, 130 interrupted.
     """
-    atexit.register(
-        gc.freeze
-    )  # Python's last collection, over all that was imported, is a fifth of a small job
+    context.with_resource(plain_messages())
+    atexit.register(gc.freeze)  # Python's last collection is a fifth of a small job

@@ -1,4 +1,4 @@
-"""A logarithmic grid that suits the data's scale. Import this inside a command."""
+"""A logarithmic grid that suits the data's scale."""
 
 import math
 from typing import Any
@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from ..estimators.source import Source
 from ..files.data.dataset import Dataset
+from ..files.data.labels import target_spread
 from ..files.models.steps import svm_of
 
 _SAMPLE_ROWS = 2000
@@ -32,8 +33,8 @@ def default_grid(model: Any, data: Dataset) -> dict[str, list[float]]:
     svm = svm_of(model)
     typical = 1.0 if svm.kernel == "precomputed" else _typical_gamma(model, data)
     # Coefficients grow with the targets, and shrink as the linear kernel's values grow.
-    spread = float(np.std(data.y)) if is_regressor(svm) and data.y is not None else 1.0
-    cost = spread * (typical if svm.kernel == "linear" else 1.0)
+    spread = target_spread(data.y, data.sample_weight) if is_regressor(svm) else 1.0
+    costs = _powers_of_four(typical if svm.kernel == "linear" else 1.0, -1, 3 if is_regressor(svm) else 4)
     gammas = {
         "rbf": _powers_of_four(typical, -3, 2),
         "laplace": _powers_of_four(math.sqrt(typical), -3, 1),
@@ -41,9 +42,9 @@ def default_grid(model: Any, data: Dataset) -> dict[str, list[float]]:
         "sigmoid": _powers_of_four(typical, -3, 0),
     }
     grid = {
-        "C": _powers_of_four(cost, -1, 3 if is_regressor(svm) else 4),
+        "C": [spread * cost for cost in costs],
         "nu": _NUS,
         "gamma": gammas.get(svm.kernel),
-        "epsilon": _powers_of_four(spread, -2, -1),
+        "epsilon": [spread / 16, spread / 4],
     }
     return {name: values for name, values in grid.items() if values and hasattr(svm, name)}

@@ -1,4 +1,4 @@
-"""A fitted model in figures, for `train` and `inspect`. Import this inside a command."""
+"""A fitted model in figures, for `train` and `inspect`."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ KERNELS_USING = {
 }
 
 
-def describe(model: Any, schema: Schema | None = None) -> dict[str, Any]:
+def describe(model: Any, schema: Schema) -> dict[str, Any]:
     """The keys are those of `--json`."""
     svm = svm_of(model)
     parameters = {name: value for name, value in svm.get_params().items() if name not in _NOT_OF_THE_MODEL}
@@ -33,11 +33,12 @@ def describe(model: Any, schema: Schema | None = None) -> dict[str, Any]:
         "estimator": type(svm).__name__,
         "parameters": parameters,
         "gamma": svm.gamma_ if svm.kernel in KERNELS_USING["gamma"] else None,
-        "preprocessing": _preprocessing(model),
+        "preprocessing": preprocessing_names(model),
         "rows": svm.shape_fit_[0],
         "features": svm.n_features_in_,
-        "target": schema and schema.target,
-        "classes": svm.classes_ if classifies else None,
+        "target": schema.target,
+        "classes": (schema.label_names or svm.classes_) if classifies else None,
+        "multilabel": classifies and bool(schema.label_names),
         "problems": len(svm.intercept_),
         "support_vectors": len(svm.support_),
         "free_support_vectors": len(svm.free_support_),
@@ -62,7 +63,7 @@ def describe(model: Any, schema: Schema | None = None) -> dict[str, Any]:
     return figures
 
 
-def _preprocessing(model: Any) -> list[str]:
+def preprocessing_names(model: Any) -> list[str]:
     """An encoder is named by its scaling, since every table has one."""
     names = []
     for step in feature_steps(model):
@@ -80,8 +81,8 @@ def summary_fields(figures: dict[str, Any]) -> dict[str, str | None]:
     shown = ["C", "nu", "epsilon", *(name for name, users in KERNELS_USING.items() if kernel in users)]
     settings = [f"{name} {parameters[name]:.6g}" for name in shown if name in parameters]
     classes = figures["classes"]
-    if classes is not None and len(classes) > 2:
-        settings.append(parameters["multiclass"])
+    if classes is not None and (figures["multilabel"] or len(classes) > 2):
+        settings.append("multi-label" if figures["multilabel"] else parameters["multiclass"])
     model = ", ".join([figures["estimator"], f"{kernel} kernel", *settings])
     if figures["ending"] == "imported":
         return {

@@ -1,21 +1,26 @@
-"""A command's model and data files, with remarks and progress. Import this inside a command."""
+"""A command's model and data files, with remarks and progress."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from tqdm import tqdm
+import numpy as np
+from sklearn.base import is_classifier
 
 from ..backends import gpu_index, open_backend
+from ..estimators.progress import status_display
 from ..files.data.dataset import Dataset, rows_per_chunk
+from ..files.data.labels import find_label
 from ..files.data.options import ReadOptions
 from ..files.data.reading import read_chunks
 from ..files.data.schema import Schema
+from ..files.errors import listed, quoted
 from ..files.models.model_file import read_model
-from ..files.models.steps import svm_of
-from .messages import say, shows_progress
+from ..files.models.steps import output_count, svm_of
+from .messages import say
 from .results import counted
 
-_PROGRESS_ROWS = 1 << 16
+_PROGRESS_ROWS = 1 << 14
 
 
 def require_device(device: str | None) -> None:
@@ -29,7 +34,10 @@ def load_model(path: str, device: str | None = None, memory_limit: int | None = 
     require_device(device)
     model, schema = read_model(path)
     svm_of(model).set_params(device=device or "auto", memory_limit=memory_limit)
-    return model, schema or Schema.of_estimator(model)
+    schema = schema or Schema.of_estimator(model)
+    if is_classifier(model) and output_count(model) > 1 and not schema.label_names:
+        schema = replace(schema, label_names=tuple(map(str, range(output_count(model)))))
+    return model, schema
 
 
 def data_paths(path: str, options: ReadOptions) -> list[Any]:
@@ -40,34 +48,59 @@ def data_paths(path: str, options: ReadOptions) -> list[Any]:
 def report_reading(data: Dataset) -> None:
     for note in data.notes:
         say("Note", note)
-    _report_missing(data.dropped_rows, data.filled_rows)
-
-
-def _report_missing(dropped: int, filled: int) -> None:
-    if dropped:
-        say("Note", f"left out {counted(dropped, 'row')} with a missing value")
-    if filled:
-        say("Note", f"filled in the training mean in {counted(filled, 'row')} with a missing value")
+    if data.dropped_rows:
+        say("Note", f"left out {counted(data.dropped_rows, 'row')} with a missing value")
+    if data.filled_rows:
+        say("Note", f"filled in the training mean in {counted(data.filled_rows, 'row')} with a missing value")
 
 
 def stream(
-    path: str, schema: Schema, options: ReadOptions, *, labelled: bool, outputs: int = 1
+    path: str, schema: Schema, options: ReadOptions, *, labelled: bool, outputs: int = 1, quiet: bool = False
 ) -> Iterator[Dataset]:
-    """The file in chunks, with progress on a terminal. A chunk leaves room for `outputs` values a row."""
+    """The file in chunks, with progress. A chunk leaves room for `outputs` values a row."""
     step = min(rows_per_chunk(16 * outputs), _PROGRESS_ROWS)
     rows = dropped = filled = 0
     share = ""
-    with tqdm(bar_format="{elapsed}{postfix}", leave=False, disable=not shows_progress()) as line:
+    with status_display("predicting", not quiet) as show:
         for chunk in read_chunks(path, schema, options, labelled=labelled):
-            for note in chunk.notes:
-                line.clear()
-                say("Note", note)
+            report_reading(Dataset(None, notes=chunk.notes))
             for first in range(0, chunk.n_rows, step):
-                part = chunk.take(slice(first, first + step))
-                yield part
-                rows += part.n_rows
-                line.set_postfix_str(counted(rows, "row") + share)
+                show(counted(rows + first, "row") + share)
+                yield chunk.take(slice(first, first + step))
+            rows += chunk.n_rows
             dropped += chunk.dropped_rows
             filled += chunk.filled_rows
             share = "" if chunk.progress is None else f", {chunk.progress:.0%} of the file"
-    _report_missing(dropped, filled)
+    report_reading(Dataset(None, dropped_rows=dropped, filled_rows=filled))
+
+
+def as_model_labels(y: np.ndarray, model: Any) -> np.ndarray:
+    """A later file's labels, spelled as the classifier's own."""
+    classes, (labels, places) = model.classes_.tolist(), np.unique(y, return_inverse=True)
+    found = {label: find_label(label, classes) for label in labels.tolist()}
+    if unknown := [label for label, match in found.items() if match is None]:
+        problem = f"the model was not trained on the labels {listed(unknown)}"
+        if len(unknown) == len(labels):
+            raise ValueError(f"{problem}, but on {listed(classes)}; check --target, or relabel the rows")
+        say("Warning", f"{problem}; they count as errors")
+    if respelled := {label: match for label, match in found.items() if match not in (None, label)}:
+        say("Note", f"took the labels {listed([*respelled])} as the model's {listed([*respelled.values()])}")
+    return np.array([respelled.get(label, label) for label in found])[places]
+
+
+def as_inliers(y: np.ndarray | None, outlier: str | None) -> np.ndarray:
+    """Labels for scoring a one-class model: -1 where they are `outlier`, and 1 elsewhere."""
+    if y is None or y.ndim == 2:
+        raise ValueError("scoring a one-class model needs a label for each row; name them with --target")
+    labels = np.unique(y).tolist()
+    if outlier is None:
+        signs = {label: find_label(label, [-1, 1]) for label in labels}
+        if None in signs.values():
+            raise ValueError(
+                f"the labels are {listed(labels)}, not 1 for inliers and -1 for outliers; "
+                "say which marks an outlier with --outlier LABEL"
+            )
+        return np.array([signs[label] for label in y.tolist()])
+    if (label := find_label(outlier, labels)) is None:
+        raise ValueError(f"--outlier names {quoted(outlier)}, but the labels are {listed(labels)}")
+    return np.where(y == label, -1, 1)

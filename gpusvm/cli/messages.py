@@ -1,8 +1,9 @@
 """What goes to standard error, and the exit codes."""
 
+import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import NoReturn
@@ -25,15 +26,37 @@ def printable(text: object) -> str:
 
 def say(kind: str, text: object) -> None:
     """`kind` is "Note", "Hint", "Warning" or "Error"."""
-    click.echo(f"{kind}: {' '.join(printable(text).split())}", err=True)
+    from tqdm import tqdm
+
+    tqdm.write(f"{kind}: {' '.join(printable(text).split())}", sys.stderr)  # above any line of progress
+
+
+def flag(parameter: str) -> str:
+    return "-C" if parameter == "C" else f"--{parameter.replace('_', '-')}"
 
 
 def stop(code: Exit) -> NoReturn:
     raise click.exceptions.Exit(int(code))
 
 
-def shows_progress() -> bool:
-    return sys.stderr.isatty()
+@contextmanager
+def reworded(wording: Mapping[str, str]) -> Iterator[None]:
+    """Put the estimators' warnings and errors in a command's words, by each pattern and its replacement."""
+
+    def reword(message: object) -> str:
+        # scikit-learn reports failed fits with tracebacks. Its first line and the last error are enough.
+        text = re.sub(r"(?s)\n.*Traceback.*\n  [^\n]*\n(\w+Error: )?", " ", str(message).strip())
+        for pattern, replacement in wording.items():
+            text = re.sub(pattern, replacement, text)
+        return text
+
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+        warnings.showwarning = lambda message, *rest, **more: show(reword(message), *rest, **more)
+        try:
+            yield
+        except (ValueError, MemoryError) as error:
+            raise (ValueError if isinstance(error, ValueError) else MemoryError)(reword(error)) from error
 
 
 @contextmanager
@@ -49,6 +72,8 @@ def plain_messages() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.showwarning = show_once
         warnings.filterwarnings("ignore", "X does not have valid feature names")  # the readers match them
+        warnings.filterwarnings("ignore", "The model is nearly constant")  # the commands have their own hint
+        warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")  # shown as "failed"
         try:
             yield
         except KeyboardInterrupt:

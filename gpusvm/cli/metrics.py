@@ -1,6 +1,7 @@
-"""How good predictions are. The keys are those of `evaluate --json`. Import this inside a command."""
+"""How good predictions are. The keys are those of `evaluate --json`."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,35 @@ from ..estimators.targets import MOST_CLASSES
 
 
 def regression_metrics(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> dict[str, Any]:
-    mean = np.full(len(y), np.average(y, weights=weights))
+    mean = np.broadcast_to(np.average(y, axis=0, weights=weights), y.shape)
     return {
         "rmse": metrics.root_mean_squared_error(y, predicted, sample_weight=weights),
         "baseline_rmse": metrics.root_mean_squared_error(y, mean, sample_weight=weights),
         "mae": metrics.mean_absolute_error(y, predicted, sample_weight=weights),
         "r2": metrics.r2_score(y, predicted, sample_weight=weights) if np.ptp(y) else np.nan,
+    }
+
+
+def _mean_roc_auc(members: np.ndarray, scores: np.ndarray, weights: np.ndarray | None) -> float:
+    """Over the columns of the boolean `members` that have both values."""
+    areas = [
+        metrics.roc_auc_score(truth, column, sample_weight=weights)
+        for truth, column in zip(members.T, scores.T, strict=True)
+        if 0 < np.average(truth, weights=weights) < 1
+    ]
+    return float(np.mean(areas)) if areas else np.nan
+
+
+def multilabel_metrics(
+    y: np.ndarray, predicted: np.ndarray, scores: np.ndarray, weights: np.ndarray | None
+) -> dict[str, Any]:
+    f1 = partial(metrics.f1_score, y, predicted, sample_weight=weights, zero_division=np.nan)
+    return {
+        "accuracy": metrics.accuracy_score(y, predicted, sample_weight=weights),
+        "hamming_loss": metrics.hamming_loss(y, predicted, sample_weight=weights),
+        "f1_micro": f1(average="micro"),
+        "f1_macro": f1(average="macro"),
+        "roc_auc": _mean_roc_auc(y == 1, scores, weights),
     }
 
 
@@ -37,19 +61,14 @@ def classification_metrics(
         balanced = metrics.balanced_accuracy_score(truth, guesses, sample_weight=weights)
         mcc = metrics.matthews_corrcoef(truth, guesses, sample_weight=weights)
     totals = confusion.sum(axis=1)
-    by_class = [(known[1], scores)] if scores.ndim == 1 else zip(known, scores.T, strict=True)
-    areas = [
-        metrics.roc_auc_score(truth == label, column, sample_weight=weights)
-        for label, column in by_class
-        if totals[label] and np.count_nonzero(totals) > 1
-    ]
+    scores = scores.reshape(len(y), -1)
     return {
         "accuracy": confusion.trace() / totals.sum(),
         "baseline_accuracy": totals.max() / totals.sum(),
         "majority_class": labels[totals.argmax()],
         "balanced_accuracy": balanced,
         "mcc": mcc,
-        "roc_auc": np.mean(areas) if areas else np.nan,
+        "roc_auc": _mean_roc_auc(truth[:, None] == known[-scores.shape[1] :], scores, weights),
         "labels": labels,
         "unknown_labels": np.setdiff1d(labels, classes),
         "confusion_matrix": confusion,

@@ -1,17 +1,18 @@
-"""From a command's options to training data and an unfitted model. Import this inside a command."""
+"""From a command's options to training data and an unfitted model."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import click
 import numpy as np
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
-import gpusvm
-
+from ..estimators.progress import status_display
 from ..files.data.dataset import Dataset
-from ..files.data.labels import as_kind
+from ..files.data.labels import as_kind, find_label, looks_like_quantity, target_spread
+from ..files.data.libsvm_text import trained_serials
 from ..files.data.options import ReadOptions
 from ..files.data.reading import read_training
 from ..files.data.schema import Schema, label_kind
@@ -20,34 +21,62 @@ from ..files.models.input_schema import ENCODER_STEP, SVM_STEP, encoder_for, nee
 from ..matrices import dense_if_cheap
 from .description import KERNELS_USING
 from .inputs import report_reading
-from .messages import say
-from .options.model import ESTIMATORS
+from .messages import flag, say
+
+_MOST_NUMBERED_CLASSES = 256  # the estimators take any more only as text, unless they are numbered in a run
 
 
 @dataclass(frozen=True)
 class Recipe:
-    estimator: str  # a key of ESTIMATORS
+    estimator: str  # as --estimator names it
+    estimator_class: Any
     scale: str | None
+    has_classes: bool  # whatever the target looks like
     parameters: dict[str, Any]  # those that the user gave
 
     def __post_init__(self) -> None:
-        known, kernel = self.estimator_class().get_params(), self.parameters.get("kernel", "rbf")
-        for name in self.parameters:
-            flag = "-C" if name == "C" else f"--{name.replace('_', '-')}"
-            if name not in known and name != "random_state":
-                raise click.UsageError(f"{flag} does not apply to --estimator {self.estimator}.")
-            if kernel not in KERNELS_USING.get(name, [kernel]):
-                say("Warning", f"{flag} has no effect with --kernel {kernel}")
-        if self.scale and kernel == "precomputed":
+        if self.scale and self.kernel == "precomputed":
             raise click.UsageError("--scale does not apply to --kernel precomputed.")
+        if self.has_classes and not self.estimator.endswith("svc"):
+            raise click.UsageError(f"--classes does not apply to --estimator {self.estimator}.")
+        self.check_applies(self.parameters)
+
+    def check_applies(self, parameters: dict[str, Any]) -> None:
+        for name in parameters:
+            if name not in self.estimator_class().get_params() and name != "random_state":
+                raise click.UsageError(f"{flag(name)} does not apply to --estimator {self.estimator}.")
+            if self.kernel not in KERNELS_USING.get(name, [self.kernel]):
+                say("Warning", f"{flag(name)} has no effect with --kernel {self.kernel}")
 
     @property
-    def seed(self) -> int:
-        return self.parameters.get("random_state", 0)
+    def kernel(self) -> str:
+        return self.parameters.get("kernel", "rbf")
 
     @property
-    def estimator_class(self) -> Any:
-        return getattr(gpusvm, ESTIMATORS[self.estimator])
+    def wording(self) -> dict[str, str]:
+        """For `reworded`: options in place of Python's names, and no advice that cannot apply."""
+        can_scale = not self.scale and self.kernel != "precomputed"
+        return {
+            r"The '(\w+)' parameter of \w+": r"\1",
+            r"(\(max_iter=\d+\)\.).*": r"\1 Raise max_iter, or leave it out.",
+            r"Consider pre-processing.*": "Try --scale standard." if can_scale else "",
+            r", or scale the features": ", or try --scale standard" if can_scale else "",
+            r"StandardScaler, or | Use `zero_division`.*": "",
+            r" or (the )?degree": r"\g<0>" if self.kernel == "poly" else "",
+            r" or nu\b": r"\g<0>" if hasattr(self.estimator_class(), "nu") else "",
+            r"\b(max|memory|class)_(iter|time|limit|weight)\b": r"--\1-\2",
+            r"\b(tol|nu|gamma|degree|coef0|epsilon|multiclass(?==))\b": r"--\1",
+            r"\bC\b(?!')": "-C",
+            r"(-[-\w]+)='?([^\s',;)]+)'?": r"\1 \2",
+            r"(number of splits )?n_splits=(\d+)": r"the number of folds (\2)",
+            r"\bSVC\b": "-e svc",
+            r"\bSVR\b": "-e svr",
+            r"\bOneClassSVM\b": "-e one-class",
+        }
+
+    def spread(self, data: Dataset) -> float | None:
+        """In regression, the unit of the default C, epsilon and tol."""
+        return target_spread(data.y, data.sample_weight) if self.estimator.endswith("svr") else None
 
     def read(self, path: str, options: ReadOptions) -> tuple[Dataset, Schema]:
         """The training file in the form that this model needs. Remarks on it go to standard error."""
@@ -55,33 +84,39 @@ class Recipe:
             options,
             regression=self.estimator.endswith("svr"),
             unlabelled=self.estimator == "one-class",
-            dense=self.parameters.get("kernel") == "precomputed",
+            dense=self.kernel == "precomputed",
         )
-        data, schema = read_training(path, options)
+        with status_display("reading", True):
+            data, schema = read_training(path, options)
         report_reading(data)
+        if trained_serials(schema) is not None and not options.dense:
+            raise ValueError(
+                f"{path}: holds a precomputed kernel; give -k precomputed, or --index-base 0 for features"
+            )
         if self.scale and data.sparse and not needs_encoder(schema):
             data = replace(data, X=dense_if_cheap(data.X))
             schema = replace(schema, sparse=data.sparse)
             if data.sparse:
                 say("Note", "the data stays sparse, so --scale divides each feature and does not shift it")
-        if self.estimator.endswith("svc"):
-            _require_classes(
-                data.y, f"{path}: the target" + (f" {quoted(schema.target)}" if schema.target else "")
-            )
+        if self.estimator.endswith("svc") and data.y is not None and data.y.ndim == 1:
+            target = f"{path}: the target" + (f" {quoted(schema.target)}" if schema.target else "")
+            y = _as_classes(data.y, target, self.has_classes)
+            data, schema = replace(data, y=y), replace(schema, label_kind=label_kind(y))
         return data, schema
 
     def build(self, data: Dataset, schema: Schema) -> Any:
         """The estimator, or a Pipeline that ends in it where `data`, from `read`, is filled or scaled."""
         svm = self.estimator_class()
-        svm.set_params(**{name: value for name, value in self.parameters.items() if hasattr(svm, name)})
+        spread = self.spread(data) or 1
+        defaults = {name: spread * getattr(svm, name, 0) for name in ("C", "epsilon", "tol")}
+        parameters = defaults | self.parameters
+        svm.set_params(**{name: value for name, value in parameters.items() if hasattr(svm, name)})
         if "class_weight" in self.parameters:
             svm.set_params(class_weight=_class_weights(self.parameters["class_weight"], data.y))
         if needs_encoder(schema) and (self.scale or data.filled_rows):
             return Pipeline([(ENCODER_STEP, encoder_for(schema, self.scale)), (SVM_STEP, svm)])
         steps = []
         if data.filled_rows:
-            from sklearn.impute import SimpleImputer
-
             steps.append(("fill", SimpleImputer(keep_empty_features=True)))
         if self.scale == "standard":
             steps.append(("scale", StandardScaler(with_mean=not data.sparse)))
@@ -96,18 +131,29 @@ def svm_keywords(model: Any, **keywords: Any) -> dict[str, Any]:
     return {prefix + name: value for name, value in keywords.items()}
 
 
-def _require_classes(y: Any, target: str) -> None:
-    """The estimators check this too, but their cures are in Python's words."""
-    if y.dtype.kind == "f" and len(fractions := y[y != np.rint(y)]):
-        raise ValueError(
-            f"{target} has values such as {fractions[0]:g}, which are not classes; "
-            "use --estimator svr, another --target, or --categorical for the target"
-        )
-    if (y == y[0]).all():
+def _as_classes(y: np.ndarray, target: str, is_stated: bool) -> np.ndarray:
+    """The labels as the estimators take them. Unless `is_stated`, what looks like a quantity is refused."""
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) == 1:
         raise ValueError(
             f"{target} has only one class, {quoted(y[0])}; "
             "add rows of another, check --target, or use --estimator one-class"
         )
+    has_fractions = y.dtype.kind == "f" and (values != np.rint(values)).any()
+    is_many = len(values) > _MOST_NUMBERED_CLASSES
+    if is_stated:
+        return as_kind(y, "text") if has_fractions or is_many else y
+    if has_fractions or (label_kind(y) == "number" and looks_like_quantity(counts)):
+        raise ValueError(
+            f"{target} looks like regression, with {len(values):,} different numbers from {values[0]:g} to "
+            f"{values[-1]:g}; use --estimator svr or another --target, or give --classes if they are classes"
+        )
+    if is_many and np.mean(counts == 1) > 0.5:
+        raise ValueError(
+            f"{target} has {len(values):,} different values, such as {quoted(y[0])}, most in one row only; "
+            "check --target, write plain numbers for --estimator svr, or give --classes if they are classes"
+        )
+    return y
 
 
 def _class_weights(given: tuple[Any, ...], y: Any) -> str | dict[Any, float]:
@@ -115,12 +161,11 @@ def _class_weights(given: tuple[Any, ...], y: Any) -> str | dict[Any, float]:
         if len(given) > 1:
             raise click.UsageError("--class-weight takes either balanced or LABEL=WEIGHT, not both.")
         return "balanced"
+    if y.ndim == 2:
+        raise click.UsageError("With several labels a row, --class-weight takes only balanced.")
     classes, weights = np.unique(y).tolist(), {}
     for text, weight in given:
-        try:
-            weights[classes[classes.index(as_kind(np.array([text]), label_kind(y)).item())]] = weight
-        except ValueError:
-            raise ValueError(
-                f"--class-weight names {quoted(text)}, but the classes are {listed(classes)}"
-            ) from None
+        if (label := find_label(text, classes)) is None:
+            raise ValueError(f"--class-weight names {quoted(text)}, but the classes are {listed(classes)}")
+        weights[label] = weight
     return weights

@@ -1,15 +1,18 @@
-"""Cross-validating a grid on a data file, for `tune` and `train --cv`. Import this inside a command."""
+"""Cross-validating a grid on a data file, for `tune` and `train --cv`."""
 
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import click
 import joblib
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
 from ..estimators.search.grid import GridSearchCV
@@ -20,9 +23,11 @@ from ..files.data.dataset import Dataset
 from ..files.models.input_schema import SVM_STEP
 from ..files.models.steps import svm_of
 from ..sklearn_compat import metric_needs_probabilities, metric_takes_weights
-from .messages import say, shows_progress
+from .inputs import as_inliers
+from .messages import reworded, say
 from .recipe import svm_keywords
 from .results import counted
+from .training import Training
 
 
 class _Search(GridSearchCV):
@@ -40,24 +45,31 @@ class _Search(GridSearchCV):
 
     def _run(self, study: Study, trials: Iterable[Trial], count: int) -> Findings:
         def run(waiting: list[Trial]) -> Findings:
-            return run_trials(study, waiting, len(waiting), self.n_jobs, shows_progress())
+            return run_trials(study, waiting, len(waiting), self.n_jobs, verbose=True)
 
         return run(list(trials)) if self.journal is None else self.journal.run(study, trials, run)
 
 
-def _metric_for(model: Any, data: Dataset, given: str | None) -> str:
-    svm = svm_of(model)
-    is_one_class = not is_classifier(svm) and not is_regressor(svm)
-    if is_one_class and (data.y is None or set(data.y.tolist()) != {-1, 1}):
-        raise ValueError("scoring a one-class model needs a target of 1 for inliers and -1 for outliers")
-    metric = given or ("roc_auc" if is_one_class else "accuracy" if is_classifier(svm) else "r2")
+def _metric_for(svm: Any, y: Any, given: str | None) -> str:
+    """A metric that suits the target. A model that needs no training tries it, before any real fit."""
+    usual = "r2" if is_regressor(svm) else "accuracy" if is_classifier(svm) else "roc_auc"
+    metric = given or usual
     if metric_needs_probabilities(metric) and not hasattr(svm, "predict_proba"):
         raise ValueError(f"--metric {metric} needs a classifier with --probability")
+    if given and y.ndim == 1:
+        dummy = DummyRegressor() if is_regressor(svm) else DummyClassifier()
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                get_scorer(metric)(dummy.fit(y, y), y, y)
+        except (ValueError, AttributeError):
+            other = "neg_mean_absolute_error" if is_regressor(svm) else "balanced_accuracy or f1_macro"
+            raise ValueError(f"--metric {metric} cannot score this target; try {usual}, {other}") from None
     return metric
 
 
 def _splitter(model: Any, data: Dataset, folds: int, seed: int) -> Any:
-    plain, grouped = (KFold, GroupKFold) if is_regressor(model) else (StratifiedKFold, StratifiedGroupKFold)
+    by_class = not is_regressor(model) and np.asarray(data.y).ndim == 1
+    plain, grouped = (StratifiedKFold, StratifiedGroupKFold) if by_class else (KFold, GroupKFold)
     return (plain if data.groups is None else grouped)(folds, shuffle=True, random_state=seed)
 
 
@@ -70,45 +82,29 @@ def _fingerprint(search: _Search, data: Dataset) -> str:
     return joblib.hash((settings, arrays, data.y, data.sample_weight, data.groups))
 
 
-def _without_tracebacks(message: object) -> str:
-    """scikit-learn's report of failed fits or scores as its first line and the last error's."""
-    lines = str(message).strip().splitlines()
-    if not any(line.startswith("Traceback") for line in lines):
-        return str(message)
-    last_frame = max(number for number, line in enumerate(lines) if line.startswith("  "))
-    return " ".join([lines[0], *lines[last_frame + 1 :]])
-
-
-@contextmanager
-def _brief_failures() -> Iterator[None]:
-    with warnings.catch_warnings():
-        show = warnings.showwarning
-        warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")
-        warnings.showwarning = lambda message, *rest, **more: show(
-            _without_tracebacks(message), *rest, **more
-        )
-        try:
-            yield
-        except ValueError as error:
-            raise ValueError(_without_tracebacks(error)) from error
-
-
 def cross_validated(
-    model: Any, data: Dataset, grid: dict[str, list[Any]], folds: int, metric: str | None, seed: int,
+    training: Training, grid: dict[str, list[Any]], folds: int, metric: str | None, outlier: str | None,
     jobs: int | None = None, journal: Path | None = None,
 ) -> dict[str, Any]:  # fmt: skip
     """The scores of each point of the SVM's `grid`, best first, under the keys of `--json`."""
-    metric = _metric_for(model, data, metric)
+    model, data, recipe = training.model, training.data, training.recipe
+    if recipe.estimator == "one-class":
+        data = replace(data, y=as_inliers(data.y, outlier))
+        if np.ptp(np.asarray(data.y)) == 0:
+            raise ValueError("scoring a one-class model needs both inliers and outliers; check --target")
+    elif outlier:
+        raise click.UsageError("--outlier applies only to --estimator one-class.")
+    metric = _metric_for(svm_of(model), data.y, metric)
     search = _Search(
-        model, svm_keywords(model, **grid), scoring=metric, cv=_splitter(model, data, folds, seed),
-        refit=False, n_jobs=jobs, return_train_score=True,
+        model, svm_keywords(model, **grid), scoring=metric, refit=False, n_jobs=jobs, return_train_score=True,
+        cv=_splitter(model, data, folds, recipe.parameters.get("random_state", 0)),
     )  # fmt: skip
     if journal:
         search.journal = Journal(journal, _fingerprint(search, data))
         if len(search.journal):
             say("Note", f"resuming with {counted(len(search.journal), 'finished fit')} from {journal}")
     weights = {} if data.sample_weight is None else svm_keywords(model, sample_weight=data.sample_weight)
-    with _brief_failures():
+    with reworded(recipe.wording):
         search.fit(data.X, data.y, groups=data.groups, **weights)
     if np.isnan(search.best_score_):
         raise ValueError(f"no setting could be trained and scored by {metric} on every fold")
@@ -134,13 +130,3 @@ def cross_validated(
 
 def _unprefixed(by_parameter: dict[str, Any]) -> dict[str, Any]:
     return {name.removeprefix(f"{SVM_STEP}__"): value for name, value in by_parameter.items()}
-
-
-def score_line(scores: dict[str, Any]) -> str:
-    """The best setting's scores for people, from what `cross_validated` gave."""
-    best = scores["results"][0]
-    return (
-        f"{scores['metric']} {best['mean_test_score']:.5g} ± {best['std_test_score']:.2g} over "
-        f"{scores['folds']} folds (training {best['mean_train_score']:.5g})"
-        + ("" if best["converged"] else ", NOT CONVERGED")
-    )

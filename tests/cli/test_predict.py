@@ -151,4 +151,4 @@ def test_a_one_class_model_is_scored_on_inliers_and_outliers(run, iris):
     run("train iris.csv -e one-class --ignore species --nu 0.1")
     Path("test.csv").write_text("sl,sw,pl,pw,ok\n5.8,3,4,1.2,1\n50,50,50,50,-1\n")
     assert run("evaluate iris.gpusvm test.csv --json").json["confusion_matrix"] == [[1, 0], [0, 1]]
-    assert "-1 for an outlier" in run("evaluate iris.gpusvm iris.csv", 1).stderr
+    assert "--outlier LABEL" in run("evaluate iris.gpusvm iris.csv", 1).stderr

@@ -82,7 +82,7 @@ def test_python_learns_what_the_command_learns(run, shop):
 
 def test_the_feature_matrix_and_the_svms_attributes_still_serve(run, iris):
     table = pd.read_csv("iris.csv")
-    run("train iris.csv -e svr --target sl --tol 1e-7")
+    run("train iris.csv -e svr --target sl -C 1 --epsilon 0.1 --tol 1e-7")
     encoded = pd.get_dummies(table.drop(columns="sl"), prefix_sep="=")
     X, model = encoded.to_numpy(float), gpusvm.load("iris.gpusvm")
     reference = svm.SVR(tol=1e-7).fit(X, table.sl)

@@ -13,7 +13,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 import gpusvm
-from gpusvm.cli.commands import train
 from gpusvm.estimators import progress
 
 
@@ -34,7 +33,7 @@ def assert_like(reference, X, path="iris.gpusvm"):
         ),
         ("--class-weight 1=5 --class-weight 2=0.5", svm.SVC(class_weight={1: 5, 2: 0.5})),
         ("-e nu-svc --nu 0.3", svm.NuSVC(nu=0.3)),
-        ("-e svr --epsilon 0.3 -k linear", svm.SVR(epsilon=0.3, kernel="linear")),
+        ("-e svr --epsilon 0.3 -C 1 -k linear", svm.SVR(epsilon=0.3, kernel="linear")),
         ("-e nu-svr --nu 0.3 -C 2", svm.NuSVR(nu=0.3, C=2)),
         ("-e one-class --nu 0.2 --seed 1", svm.OneClassSVM(nu=0.2)),
     ],
@@ -118,7 +117,6 @@ def test_an_unconverged_model_is_saved_and_marked(run, iris):
 
 
 def test_progress_goes_to_stderr_and_is_not_saved(run, iris, monkeypatch):
-    monkeypatch.setattr(train, "shows_progress", lambda: True)
     monkeypatch.setattr(progress, "_in_log", lambda activity: progress._on_terminal(activity, None))
     assert "training" in run("train iris.npz --json").stderr
     assert not gpusvm.load("iris.gpusvm").verbose
@@ -133,8 +131,8 @@ def test_hints(run, iris):
     assert "--scale standard" in run("train large.npz --gamma 0.25").stderr
     np.savez("rare.npz", X=X, y=np.arange(150) % 10 == 0)
     assert "predicts 'False' for all" in run("train rare.npz").stderr
-    assert "predicts 'False' for every row" in run("evaluate rare.gpusvm rare.npz").stderr
-    assert "predicts 'False' for every row" in run("predict rare.gpusvm rare.npz").stderr
+    assert "predicts 'False' for all 150" in run("evaluate rare.gpusvm rare.npz").stderr
+    assert "nearly the same score" in run("predict rare.gpusvm rare.npz").stderr
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,7 @@ def test_train_scores_one_setting_with_groups_and_weights():
 
 
 def test_one_class_needs_labelled_outliers():
-    assert "-1 for outliers" in run("tune data.npz -e one-class", code=1).stderr
+    assert "--outlier LABEL" in run("tune data.npz -e one-class", code=1).stderr
     is_outlier = np.arange(len(X)) % 15 == 0
     far = np.random.default_rng(0).choice([-20, 20], X.shape)
     np.savez("data.npz", X=X + far * is_outlier[:, None], y=np.where(is_outlier, -1, 1))
@@ -146,7 +146,7 @@ def test_one_class_needs_labelled_outliers():
 @pytest.mark.parametrize(
     ("options", "code", "message"),
     [
-        ("-C 0,1", 2, "'C' parameter"),
+        ("-C 0,1", 2, "-C must be"),
         ("-C 1:2", 2, "LOW:HIGH:COUNT"),
         ("--gamma 5:1:3", 2, "0 < LOW < HIGH"),
         ("--nu 0.1", 2, "does not apply"),

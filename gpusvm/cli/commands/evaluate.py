@@ -1,17 +1,15 @@
 """gpusvm evaluate"""
 
 import math
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import click
 
 from ..messages import say
-from ..options.data import TRAINING_ONLY, data_options
+from ..options.data import TRAINING_ONLY, data_options, outlier_option
 from ..options.model import device_option, memory_option
 from ..results import json_option, print_fields, print_json, print_table
-
-if TYPE_CHECKING:
-    from gpusvm.files.data.options import ReadOptions
 
 _WIDEST_MATRIX = 30
 
@@ -19,50 +17,44 @@ _WIDEST_MATRIX = 30
 @click.command()
 @click.argument("model_path", metavar="MODEL")
 @click.argument("path", metavar="DATA")
+@outlier_option
 @memory_option
 @device_option
 @data_options(without=TRAINING_ONLY)
 @json_option
 def evaluate(
-    model_path: str,
-    path: str,
-    memory_limit: int | None,
-    device: str | None,
-    reading: "ReadOptions",
-    as_json: bool,
-) -> None:
+    model_path: str, path: str, outlier: str | None, memory_limit: int | None, device: str | None,
+    reading: Any, as_json: bool,
+) -> None:  # fmt: skip
     """Score a model on a labelled data file.
 
-    For a one-class model, label the inliers 1 and the outliers -1.
-
     \b
-    Example:
+    Examples:
       gpusvm evaluate data.gpusvm test.csv
+      gpusvm evaluate one-class.gpusvm test.csv --target status --outlier fraud
     """
     import numpy as np
-    from sklearn.base import is_classifier, is_regressor
+    from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
-    from gpusvm.files.errors import listed
     from gpusvm.files.models.steps import output_count, svm_of
 
-    from ..hints import hint_if_constant
-    from ..inputs import load_model, stream
-    from ..metrics import classification_metrics, regression_metrics
+    from ..hints import hint_if_one_class
+    from ..inputs import as_inliers, as_model_labels, load_model, stream
+    from ..metrics import classification_metrics, multilabel_metrics, regression_metrics
     from ..outputs import predict_with
 
     model, schema = load_model(model_path, device, memory_limit)
-    if output_count(model) > 1:
-        raise ValueError(
-            f"{model_path} predicts several targets, and a data file has one; score it in Python"
-        )
-    if is_classifier(model):
+    if output_count(model) > 1 and not schema.label_names:
+        raise ValueError(f"{model_path} predicts several targets; score it in Python")
+    if is_outlier_detector(model):
+        schema = replace(schema, label_kind="text", label_names=())
+    elif outlier:
+        raise click.UsageError("--outlier applies only to a one-class model.")
+    elif is_classifier(model):
         svm_of(model).set_params(decision_function_shape="ovr")
+    extra: Any = None if is_regressor(model) else "score"
     chunks = [
-        (
-            chunk.y,
-            chunk.sample_weight,
-            *predict_with(model, chunk.X, None if is_regressor(model) else "score"),
-        )
+        (chunk.y, chunk.sample_weight, *predict_with(model, chunk.X, extra))
         for chunk in stream(path, schema, reading, labelled=True)
     ]
     columns: list[Any] = [
@@ -75,19 +67,15 @@ def evaluate(
     result: dict[str, Any] = {"rows": len(y), "weighted": weights is not None}
     if is_regressor(model):
         result |= regression_metrics(y.astype(np.float64), predicted, weights)
-    elif is_classifier(model):
-        result |= classification_metrics(y, predicted, scores, model.classes_, weights)
-        if len(unknown := result["unknown_labels"]):
-            say("Warning", f"the model was not trained on the labels {listed(unknown)}; they count as errors")
-        if len(np.unique(y)) > 1:
-            hint_if_constant(set(predicted.tolist()), "every row")
-    elif set(y.tolist()) <= {-1, 1}:
-        result |= classification_metrics(y, predicted, scores, np.array([-1, 1]), weights)
+    elif is_outlier_detector(model):
+        result |= classification_metrics(as_inliers(y, outlier), predicted, scores, np.r_[-1, 1], weights)
+    elif schema.label_names:
+        result |= multilabel_metrics(y, predicted, scores, weights)
     else:
-        raise ValueError(
-            f"{path}: a one-class model is scored against 1 for an inlier and -1 for an outlier, "
-            f"and the labels are {listed(np.unique(y).tolist())}; relabel them, or use gpusvm predict"
-        )
+        y = as_model_labels(y, model)
+        result |= classification_metrics(y, predicted, scores, model.classes_, weights)
+    if is_classifier(model) and (y != y[0]).any():
+        hint_if_one_class(model, predicted)
     (print_json if as_json else _print_report)(result)
 
 
@@ -99,6 +87,11 @@ def _print_report(result: dict[str, Any]) -> None:
     if "rmse" in result:
         rmse = f"{figure('rmse', '.6g')} (always the mean: {figure('baseline_rmse', '.6g')})"
         print_fields({"Rows": rows, "RMSE": rmse, "MAE": figure("mae", ".6g"), "R²": figure("r2")})
+        return
+    if "hamming_loss" in result:
+        f1 = f"{figure('f1_micro')} micro, {figure('f1_macro')} macro"
+        by_label = {"Hamming loss": figure("hamming_loss"), "F1": f1, "ROC-AUC": figure("roc_auc")}
+        print_fields({"Rows": rows, "All labels right": figure("accuracy", ".2%"), **by_label})
         return
     baseline = f"always {result['majority_class']}: {result['baseline_accuracy']:.2%}"
     print_fields(

@@ -86,9 +86,9 @@ def boundary(
     Example:
       gpusvm plot boundary data.gpusvm data.csv --features length width -o boundary.png
     """
-    from sklearn.base import is_outlier_detector
+    from sklearn.base import is_classifier, is_outlier_detector
 
-    from ..inputs import data_paths, load_model
+    from ..inputs import as_model_labels, data_paths, load_model
 
     with _picture(output, [model_path, *data_paths(path, reading)], as_json) as (plots, axes):
         model, schema = load_model(model_path, device)
@@ -97,6 +97,7 @@ def boundary(
         names = schema.feature_names or [str(first + place) for place in range(schema.n_features)]
         chosen = [_feature(name, names) for name in features] if features else [0, 1]
         X, y = _sample(path, schema, reading, labelled=not is_outlier_detector(model))
+        y = as_model_labels(y, model) if is_classifier(model) else y
         titles = names if schema.has_header else [f"feature {name}" for name in names]
         plots.decision_boundary(model, X, y, features=chosen, feature_names=titles, ax=axes)
 

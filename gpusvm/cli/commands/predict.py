@@ -1,18 +1,13 @@
 """gpusvm predict"""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from ..options.data import TRAINING_ONLY, data_options
 from ..options.model import device_option, memory_option
 from ..results import counted, json_option, print_json
-
-if TYPE_CHECKING:
-    from gpusvm.files.data.options import ReadOptions
-
-    from ..outputs import Extra
 
 _ENOUGH_FOR_A_HINT = 100  # fewer rows may well all be of one class
 
@@ -32,16 +27,9 @@ _ENOUGH_FOR_A_HINT = 100  # fewer rows may well all be of one class
 @data_options(without=(*TRAINING_ONLY, "weight_column", "labels"))
 @json_option
 def predict(
-    model_path: str,
-    path: str,
-    output: str,
-    scores: bool,
-    probabilities: bool,
-    memory_limit: int | None,
-    device: str | None,
-    reading: "ReadOptions",
-    as_json: bool,
-) -> None:
+    model_path: str, path: str, output: str, scores: bool, probabilities: bool, memory_limit: int | None,
+    device: str | None, reading: Any, as_json: bool,
+) -> None:  # fmt: skip
     """Predict each row of a data file of any size.
 
     \b
@@ -54,9 +42,9 @@ def predict(
     from gpusvm.files.atomic import STDOUT, check_output
     from gpusvm.files.predictions import prediction_writer
 
-    from ..hints import hint_if_constant
+    from ..hints import hint_if_flat
     from ..inputs import load_model, stream
-    from ..outputs import column_names, predict_with
+    from ..outputs import Extra, column_names, predict_with
 
     if scores and probabilities:
         raise click.UsageError("Give --scores or --probabilities, not both.")
@@ -66,6 +54,9 @@ def predict(
     model, schema = load_model(model_path, device, memory_limit)
     extra: Extra = "score" if scores else "probability" if probabilities else None
     prediction_names, extra_names = column_names(model, extra)
+    if is_classifier(model) and schema.label_names:
+        prediction_names = [f"prediction_{name}" for name in schema.label_names]
+        extra_names = [f"{extra}_{name}" for name in schema.label_names if extra]
     counts_classes = is_classifier(model) and len(prediction_names) == 1
 
     rows, predicted = 0, Counter[Any]()
@@ -81,12 +72,14 @@ def predict(
         ):
             predictions, values = predict_with(model, chunk.X, extra)
             write(predictions, values, chunk.ids)
+            if not rows:
+                first_chunk = chunk
             rows += chunk.n_rows
             if counts_classes:
                 predicted.update(predictions.tolist())
 
-    if rows >= _ENOUGH_FOR_A_HINT:
-        hint_if_constant(set(predicted), "every row")
+    if rows >= _ENOUGH_FOR_A_HINT and len(predicted) == 1:
+        hint_if_flat(model, first_chunk)
     if as_json:
         by_class = dict(sorted(predicted.items())) if counts_classes else None
         print_json({"output": output, "rows": rows, "predicted": by_class})

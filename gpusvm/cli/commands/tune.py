@@ -3,23 +3,16 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from ..messages import say
-from ..options.data import data_options
-from ..options.model import model_options
+from ..messages import flag, reworded, say
+from ..options.data import data_options, outlier_option
+from ..options.model import model_options, output_option
 from ..options.search import FOLDS, GRID_OPTIONS, grid_options, metric_option
 from ..results import json_option, print_table
-from .train import fit_and_save, model_output, output_option, prepare, report
-
-if TYPE_CHECKING:
-    from gpusvm.files.data.options import ReadOptions
-
-    from ..recipe import Recipe
 
 _CONNECT_SECONDS = 10
 
@@ -30,6 +23,7 @@ _CONNECT_SECONDS = 10
 @grid_options
 @click.option("--folds", type=FOLDS, default=5, metavar="K", help="[default: 5]")
 @metric_option
+@outlier_option
 @click.option(
     "--top", type=click.IntRange(1), default=10, metavar="N", help="Rows of the table. [default: 10]"
 )
@@ -42,7 +36,7 @@ _CONNECT_SECONDS = 10
 @json_option
 def tune(
     path: str, output: str | None, grid: dict[str, list[Any]], folds: int, metric: str | None, top: int,
-    jobs: int | None, scheduler: str | None, recipe: "Recipe", reading: "ReadOptions", as_json: bool,
+    outlier: str | None, jobs: int | None, scheduler: str | None, recipe: Any, reading: Any, as_json: bool,
 ) -> None:  # fmt: skip
     """Cross-validate a grid of settings, then train and save the best.
 
@@ -57,39 +51,36 @@ def tune(
     from gpusvm.files.atomic import check_output
 
     from ..default_grid import default_grid
-    from ..inputs import data_paths
-    from ..recipe import svm_keywords
-    from ..validation import cross_validated, score_line
+    from ..training import Training, report
+    from ..validation import cross_validated
 
     _check_grid(recipe, grid)
-    output = model_output(output, path, reading)
-    journal = Path(f"{output}.progress")
-    check_output(journal, data_paths(path, reading))
     with _on_cluster(scheduler):
-        model, data, schema = prepare(recipe, path, reading)
-        grid = default_grid(model, data) | grid
-        scores = cross_validated(model, data, grid, folds, metric, recipe.seed, jobs, journal)
+        training = Training(recipe, path, reading, output)
+        check_output(journal := Path(f"{training.output}.progress"), training.inputs)
+        grid = default_grid(training.model, training.data) | grid
+        scores = cross_validated(training, grid, folds, metric, outlier, jobs, journal)
 
     best = scores["results"][0]["params"]
-    model.set_params(**svm_keywords(model, **best))
-    figures = fit_and_save(model, data, schema, output)
+    figures = training.fit_and_save(**best)
     journal.unlink(missing_ok=True)
     for name, side in scores["best_on_edge"].items():
-        say("Hint", f"the best {name}, {best[name]:g}, is the {side} in the grid; try values beyond it")
+        say("Hint", f"the best {name}, {best[name]:g}, is the {side} in the grid; try {flag(name)} beyond it")
     if not as_json:
         _print_ranking(scores, top)
-    report(figures | scores | {"best_params": best}, score_line(scores), as_json)
+    report(figures | scores | {"best_params": best}, scores, as_json)
 
 
-def _check_grid(recipe: "Recipe", grid: dict[str, list[Any]]) -> None:
+def _check_grid(recipe: Any, grid: dict[str, list[Any]]) -> None:
     """Refuse an option that the estimator lacks, or a value outside its range, before any file is read."""
     from gpusvm.sklearn_compat import check_parameters
 
-    estimator = replace(recipe, parameters=recipe.parameters | grid).estimator_class
+    recipe.check_applies(grid)
     try:
-        for name, values in grid.items():
-            for value in values:
-                check_parameters(estimator(**{name: value}))
+        with reworded(recipe.wording):
+            for name, values in grid.items():
+                for value in values:
+                    check_parameters(recipe.estimator_class(**{name: value}))
     except ValueError as error:
         raise click.UsageError(str(error)) from None
 

@@ -42,12 +42,12 @@ def main(path: str, model_path: str, output: str, probability: int, quiet: bool)
             lines.append(noise_lines(model.probability["probA"][0]))
         if model.probability and not probability:
             lines.append("Model supports probability estimates, but disabled in prediction.")
-        lines.append(_predict(model, path, output, bool(probability) and not model.is_regression))
+        lines.append(_predict(model, path, output, bool(probability) and not model.is_regression, quiet))
         if not quiet:
             click.echo("\n".join(lines))
 
 
-def _predict(model: "LibsvmModel", path: str, output: str, with_chances: bool) -> str:
+def _predict(model: "LibsvmModel", path: str, output: str, with_chances: bool, quiet: bool) -> str:
     """Write the output file, and return the result lines."""
     import numpy as np
 
@@ -66,7 +66,7 @@ def _predict(model: "LibsvmModel", path: str, output: str, with_chances: bool) -
                 ["label", "normal", "outlier"] if model.label is None else ["labels", *map(str, model.label)]
             )
             file.write(f"{' '.join(names)}\n".encode())
-        for chunk in stream(path, schema, ReadOptions(format="libsvm"), labelled=True):
+        for chunk in stream(path, schema, ReadOptions(format="libsvm"), labelled=True, quiet=quiet):
             if model.kernel_type == "precomputed" and np.diff(chunk.X.indptr).min() <= schema.n_features:
                 raise FileError(f"each row needs 0:N and at least {schema.n_features} kernel values", path)
             table = _with_chances(model, svm, chunk.X) if with_chances else svm.predict(chunk.X)[:, None]

@@ -60,11 +60,11 @@ def main(path: str, output: str | None, folds: int | None, quiet: bool, **flags:
         from .trainer import Trainer
 
         if folds:
-            click.echo(Trainer(path, **flags).cross_validation_lines(folds))
+            click.echo(Trainer(path, quiet, **flags).cross_validation_lines(folds))
             return
         output = output or f"{Path(path).name}.model"
         check_output(output, [path])
-        model, lines = Trainer(path, **flags).train()
+        model, lines = Trainer(path, quiet, **flags).train()
         if not quiet:
             click.echo("\n".join(lines))
         write_libsvm_model(model, output)

@@ -8,6 +8,8 @@ from scipy import sparse
 from sklearn.base import clone
 
 import gpusvm
+from gpusvm.files.data.dataset import Dataset
+from gpusvm.files.data.labels import target_spread
 from gpusvm.files.data.libsvm_text import serial_numbers
 from gpusvm.files.data.options import ReadOptions
 from gpusvm.files.data.reading import read_training
@@ -15,20 +17,38 @@ from gpusvm.files.errors import FileError
 from gpusvm.files.exchange.libsvm_export import export_model, libsvm_labels
 from gpusvm.files.exchange.libsvm_model import DENSITY_MARKS, KERNEL_TYPES, SVM_TYPES, LibsvmModel
 
-from ..messages import say
+from ..hints import is_nearly_constant
+from ..messages import reworded, say
 from .folds import label_order, libsvm_folds
 from .lines import Score, fit_lines, noise_lines
 
 _NOISE_FOLDS = 5
 
+#: For `reworded`: LIBSVM's flags in place of Python's names.
+_WORDING = {
+    r"The '(\w+)' parameter of \w+": r"\1",
+    r"Consider pre-processing.*": "Try svm-scale.",
+    r"StandardScaler, or --scale standard": "svm-scale",
+    r"; max_iter sets another|, or pass class_weight='balanced'|pass them as text, or ": "",
+    r"\btol=?": "-e ",
+    r"\bnu\b": "nu (-n)",
+    r"\bC\b(?!=)": "C (-c)",
+    r"\bepsilon\b": "epsilon (-p)",
+    r"\bdegree\b": "degree (-d)",
+    r"\bSVC\b": "-s 0",
+    r"\bSVR\b": "-s 3",
+}
+
 
 class Trainer:
     def __init__(
-        self, path: str, svm_type: int, kernel_type: int, weights: tuple[tuple[int, float], ...], **flags: Any
-    ) -> None:
+        self, path: str, quiet: bool, svm_type: int, kernel_type: int, weights: tuple[tuple[int, float], ...],
+        **flags: Any,
+    ) -> None:  # fmt: skip
         self.svm_type, self.kernel_type = list(SVM_TYPES)[svm_type], list(KERNEL_TYPES)[kernel_type]
         self.classifies, self.regresses = self.svm_type.endswith("svc"), self.svm_type.endswith("svr")
         self.wants_probability = bool(flags["probability"])
+        self.verbose = not quiet
 
         data, schema = read_training(path, ReadOptions(format="libsvm", index_base=0))  # indices as written
         assert data.y is not None
@@ -64,12 +84,17 @@ class Trainer:
                 say("Warning", f"-w{label} has no effect: no row has that label")
         return by_class
 
+    @reworded(_WORDING)
     def train(self) -> tuple[LibsvmModel, list[str]]:
         """The model, and the lines that describe its fit."""
         if self.classifies and len(self.classes) == 1:
             say("Warning", "the training data has one class only, which the model will always predict")
             return self._constant_model(), ["Total nSV = 0"]
-        self.svm.fit(self.X, self.y)
+        self.svm.set_params(verbose=self.verbose).fit(self.X, self.y).set_params(verbose=False)
+        if self.regresses and self.verbose and is_nearly_constant(self.svm, Dataset(self.X, self.y)):
+            spread = target_spread(self.y)
+            flags = f"-c {spread:.3g} -p {spread / 10:.3g} -e {spread / 1000:.3g}"
+            say("Hint", f"the model is nearly constant; in the targets' units, try {flags}, and svm-scale")
         order = label_order(self.y) if self.classifies else None
         model = export_model(self.svm, 0, order)
         lines = fit_lines(self.svm, model, self.X, self.y)
@@ -94,6 +119,7 @@ class Trainer:
             label=self.classes, nr_sv=np.zeros(1, int), probability=probability,
         )  # fmt: skip
 
+    @reworded(_WORDING)
     def cross_validation_lines(self, folds: int) -> str:
         if folds > len(self.y):
             say("Warning", f"-v {folds} is more than the {len(self.y)} rows; leaving one out at a time")
@@ -104,7 +130,7 @@ class Trainer:
     def _held_out(self, folds: int) -> np.ndarray:
         splits = libsvm_folds(self.y, folds, stratified=self.classifies)
         if not self.classifies:
-            return gpusvm.cross_val_predict(self.svm, self.X, self.y, cv=splits)
+            return gpusvm.cross_val_predict(self.svm, self.X, self.y, cv=splits, verbose=self.verbose)
         if len(self.classes) == 1:
             return self.y
         # With the classes numbered in LIBSVM's order, tied votes go the way they do there.
@@ -116,7 +142,7 @@ class Trainer:
         # A fold that is left with one class predicts it. It is fitted on all rows, and that fit is ignored.
         parts = [(train, test, np.ptp(numbers[train]) == 0) for train, test in splits.split()]
         cv = [(np.arange(len(numbers)) if constant else train, test) for train, test, constant in parts]
-        answers = gpusvm.cross_val_predict(svm, self.X, numbers, cv=cv, method=method)
+        answers = gpusvm.cross_val_predict(svm, self.X, numbers, cv=cv, method=method, verbose=self.verbose)
         answers = answers.argmax(axis=1) if self.wants_probability else answers
         for train, test, constant in parts:
             if constant:

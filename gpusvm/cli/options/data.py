@@ -1,14 +1,11 @@
 """The options that say how to read a data file. A command gets them as `reading: ReadOptions`."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from .groups import Decorator, option_group
-
-if TYPE_CHECKING:
-    from gpusvm.files.data.options import ReadOptions
 
 
 def _column(flag: str, help: str, multiple: bool = False) -> Decorator:
@@ -49,6 +46,10 @@ _OPTIONS: dict[str, Decorator] = {
     "labels": click.option("--labels", metavar="FILE", help="An .npy file of labels for an .npy matrix."),
 }
 
+outlier_option = click.option(
+    "--outlier", metavar="LABEL", help="The outliers' label, for scoring a one-class model. [default: -1]"
+)
+
 #: What a trained model has settled.
 TRAINING_ONLY = ("group_column", "categorical", "numeric")
 
@@ -57,7 +58,7 @@ def data_options(without: Collection[str] = ()) -> Decorator:
     return option_group("reading", _OPTIONS, without, _read_options)
 
 
-def _read_options(**given: Any) -> "ReadOptions":
+def _read_options(**given: Any) -> Any:
     from gpusvm.files.data.options import ReadOptions
 
     return ReadOptions(**given)

@@ -1,14 +1,11 @@
 """The options that describe a model to train. A command gets them as `recipe: Recipe`."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from .groups import Decorator, option_group
-
-if TYPE_CHECKING:
-    from ..recipe import Recipe
 
 ESTIMATORS = {"svc": "SVC", "nu-svc": "NuSVC", "svr": "SVR", "nu-svr": "NuSVR", "one-class": "OneClassSVM"}
 KERNELS = ("rbf", "linear", "poly", "sigmoid", "laplace", "cosine", "tanimoto", "precomputed")
@@ -42,6 +39,9 @@ def _memory(text: str) -> int:
     return parse_memory(text)
 
 
+output_option = click.option(
+    "-o", "--output", metavar="MODEL", help="[default: DATA's name with .gpusvm, in this folder]"
+)
 device_option = click.option(
     "--device", type=_device, metavar="DEVICE", help="auto, cpu, cuda or cuda:N. [default: auto]"
 )
@@ -49,11 +49,14 @@ memory_option = click.option(
     "--memory-limit", type=_memory, metavar="SIZE", help="Such as 2GB. [default: a share of what is free]"
 )
 
-# Apart from the first two, the keys are the estimators' parameters, and the defaults are theirs.
+# Apart from the first three, the keys are the estimators' parameters, and the defaults are theirs.
 _OPTIONS: dict[str, Decorator] = {
     "estimator": click.option("--estimator", "-e", type=click.Choice(ESTIMATORS), help="[default: svc]"),
     "scale": click.option(
         "--scale", type=click.Choice(["standard", "minmax"]), help="Scale the features, as part of the model."
+    ),
+    "classes": click.option(
+        "--classes", is_flag=True, help="The target is classes, even if it looks like a quantity."
     ),
     "kernel": click.option("--kernel", "-k", type=click.Choice(KERNELS), help="[default: rbf]"),
     "C": click.option(
@@ -61,7 +64,7 @@ _OPTIONS: dict[str, Decorator] = {
         "C",
         type=_POSITIVE,
         metavar="X",
-        help="The cost of errors; inf is the hard margin. [default: 1]",
+        help="The cost of errors; inf is the hard margin. [default: 1; for regression, the targets' spread]",
     ),
     "gamma": click.option(
         "--gamma", type=gamma_value, metavar="X", help="A number, scale or auto. [default: scale]"
@@ -78,7 +81,7 @@ _OPTIONS: dict[str, Decorator] = {
         "--epsilon",
         type=click.FloatRange(0),
         metavar="X",
-        help="The half-width of svr's tube. [default: 0.1]",
+        help="The half-width of svr's tube. [default: 0.1 times the targets' spread]",
     ),
     "multiclass": click.option(
         "--multiclass", type=click.Choice(["ovo", "ovr", "dag", "ecoc"]), help="[default: ovo]"
@@ -99,7 +102,10 @@ _OPTIONS: dict[str, Decorator] = {
         help="For shuffling folds, and for ecoc codes. [default: 0]",
     ),
     "tol": click.option(
-        "--tol", type=_POSITIVE, metavar="X", help="The KKT violation to reach. [default: 0.001]"
+        "--tol",
+        type=_POSITIVE,
+        metavar="X",
+        help="The KKT violation to reach. [default: 0.001; for regression, times the targets' spread]",
     ),
     "max_iter": click.option(
         "--max-iter", type=click.IntRange(-1), metavar="N", help="Stop each problem after N steps."
@@ -117,7 +123,9 @@ def model_options(without: Collection[str] = ()) -> Decorator:
     return option_group("recipe", _OPTIONS, without, _recipe)
 
 
-def _recipe(estimator: str = "svc", scale: str | None = None, **parameters: Any) -> "Recipe":
+def _recipe(estimator: str = "svc", scale: str | None = None, *, classes: bool, **parameters: Any) -> Any:
+    import gpusvm
+
     from ..recipe import Recipe
 
-    return Recipe(estimator, scale, parameters)
+    return Recipe(estimator, getattr(gpusvm, ESTIMATORS[estimator]), scale, classes, parameters)

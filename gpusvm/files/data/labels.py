@@ -1,6 +1,8 @@
-"""Labels from different files, made comparable."""
+"""Targets: labels from different files made comparable, and what numbers say of their kind."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from gpusvm.files.data.schema import LabelKind, label_kind
 from gpusvm.files.errors import FileError, quoted, require_memory
 
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
+_ROUNDING = 1e-14  # what float64 arithmetic leaves between equal targets, relative to their size
 
 
 def whole_as_integers(values: np.ndarray) -> np.ndarray:
@@ -46,9 +49,55 @@ def as_kind(labels: np.ndarray, kind: LabelKind | None) -> np.ndarray:
     values: list[float] = []
     for text in distinct:
         try:
-            values.append(_BOOLEANS[text.lower()] if kind == "boolean" else float(text))
+            values.append(_BOOLEANS[text.lower().strip(" .")] if kind == "boolean" else float(text))
         except (KeyError, ValueError):
             raise FileError(
                 f"the label {quoted(text)} is not a {kind}, as the model needs; check --target"
             ) from None
     return whole_as_integers(np.array(values))[places]
+
+
+def _spelling_key(label: object) -> str | float:
+    """Equal for labels that differ in case, spaces or full stops, or in how a number is written."""
+    text = re.sub(r"\s|\.(?!\d)", "", str(label)).casefold()
+    return float(text) if re.fullmatch(r"[-+]?\d{1,9}(\.\d+)?", text) else text
+
+
+def find_label(label: object, known: Sequence[Any]) -> Any:
+    """The one of `known` that `label` spells, exactly or else nearly. None if there are none or several."""
+    if label in known:
+        return label
+    key = _spelling_key(label)
+    matches = [other for other in known if str(other) == str(label)]
+    matches = matches or [other for other in known if _spelling_key(other) == key]
+    return matches[0] if len(matches) == 1 else None
+
+
+def looks_like_quantity(counts: np.ndarray) -> bool:
+    """From the rows of each whole number in rising order: many have one row, or they form a histogram.
+
+    Neighbouring prices or counts are about equally common, with thin tails. Neighbouring classes are not.
+    """
+    if np.sum(counts == 1) > max(4, len(counts) / 10):
+        return True
+    if len(counts) <= 20 or counts.max() < 10 * counts.min():
+        return False
+    sizes = np.log(counts)
+    return bool(np.mean(np.diff(sizes) ** 2) < sizes.var() / 2)  # a ratio of 2 is usual in random order
+
+
+def target_spread(y: Any, weights: np.ndarray | None = None) -> float:
+    """The root mean square distance from the median, with the farthest tenth pulled in as possible outliers.
+
+    It is positive, and proportional to the targets. Of several columns, the widest counts.
+    """
+    if y.ndim == 2:
+        return max(target_spread(column, weights) for column in y.T)
+    y, weights = y.astype(np.float64), np.ones(len(y)) if weights is None else weights.astype(np.float64)
+    median = np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
+    distances = np.abs(y - median)
+    apart = (distances > _ROUNDING * abs(median)) & (weights > 0)  # most targets may be the median itself
+    if not apart.any():
+        return float(abs(median)) or 1.0
+    limit = np.quantile(distances[apart], 0.9, weights=weights[apart], method="inverted_cdf")
+    return float(limit * np.sqrt(np.average((distances.clip(max=limit) / limit) ** 2, weights=weights)))

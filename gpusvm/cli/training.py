@@ -1,0 +1,75 @@
+"""What `train` and `tune` share: read the file, fit, save and report."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..files.atomic import STDOUT, check_output
+from ..files.data.options import ReadOptions
+from ..files.models.input_schema import with_schema
+from ..files.models.model_file import save
+from ..files.models.steps import svm_of
+from .description import describe, summary_fields
+from .hints import hint_at_constant_fit, hint_at_scaling
+from .inputs import data_paths, require_device
+from .messages import Exit, reworded, stop
+from .recipe import Recipe, svm_keywords
+from .results import print_fields, print_json
+
+
+class Training:
+    """A training file's data, the model to fit on it, and the place to save that."""
+
+    def __init__(self, recipe: Recipe, path: str, reading: ReadOptions, output: str | None) -> None:
+        if output == STDOUT:
+            raise click.UsageError("A model is saved to a file, not to standard output.")
+        name = Path(path).stem if Path(path).suffix in (".gz", ".bz2", ".xz") else path
+        self.recipe, self.output = recipe, output or f"{Path(name).stem}.gpusvm"
+        self.inputs = data_paths(path, reading)
+        check_output(self.output, self.inputs)
+        require_device(recipe.parameters.get("device"))
+        self.data, self.schema = recipe.read(path, reading)
+        self.model = recipe.build(self.data, self.schema)
+        if not recipe.scale:
+            hint_at_scaling(svm_of(self.model), self.data, self.schema)
+
+    def fit_and_save(self, **parameters: Any) -> dict[str, Any]:
+        """The figures of `--json`."""
+        model, data, started = self.model, self.data, time.perf_counter()
+        svm = svm_of(model).set_params(verbose=True, **parameters)
+        with reworded(self.recipe.wording):
+            model.fit(data.X, data.y, **svm_keywords(model, sample_weight=data.sample_weight))
+        svm.set_params(verbose=False)
+        seconds = time.perf_counter() - started
+        save(with_schema(model, self.schema), self.output)
+        hint_at_constant_fit(model, data, self.recipe.parameters)
+        figures = {"model": self.output, **describe(model, self.schema), "seconds": seconds}
+        return figures | {"target_spread": self.recipe.spread(data)}
+
+
+def report(figures: dict[str, Any], scores: dict[str, Any] | None, as_json: bool) -> None:
+    """Print a saved model's figures and its cross-validation, and end with the code that its fit deserves."""
+    if as_json:
+        print_json(figures)
+    else:
+        spread = figures["target_spread"]
+        more = {
+            "Target spread": spread and f"{spread:.6g}, the unit of the default C, epsilon and tol",
+            "Cross-validation": scores and _score_line(scores),
+            "Time": f"{figures['seconds']:.2f} s",
+            "Saved": figures["model"],
+        }
+        print_fields(summary_fields(figures) | more)
+    if not figures["converged"]:
+        stop(Exit.UNCONVERGED)
+
+
+def _score_line(scores: dict[str, Any]) -> str:
+    best = scores["results"][0]
+    return (
+        f"{scores['metric']} {best['mean_test_score']:.5g} ± {best['std_test_score']:.2g} over "
+        f"{scores['folds']} folds (training {best['mean_train_score']:.5g})"
+        + ("" if best["converged"] else ", NOT CONVERGED")
+    )
