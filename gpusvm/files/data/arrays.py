@@ -1,8 +1,7 @@
 """What the formats that store arrays share: checks of type and shape, and rows copied out of a memory map."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,10 @@ import numpy as np
 from numpy.lib.format import open_memmap
 from scipy import sparse
 
-from gpusvm.files.data.dataset import Matrix
+from gpusvm.files.data.dataset import Matrix, rows_per_chunk
+from gpusvm.files.data.source import DataFile
 from gpusvm.files.errors import FileError, library_errors, require_memory
 from gpusvm.matrices import canonical_csr
-
-RowReader = Callable[[slice], np.ndarray]
 
 INCONSISTENT = "holds an inconsistent sparse matrix"
 
@@ -51,32 +49,35 @@ def require_numbers(array: Any, name: str) -> None:
         raise FileError(f"{name} holds {content}; save it as real numbers")
 
 
-def vector_reader(array: np.ndarray, name: str, length: int) -> RowReader:
-    """For a vector of numbers or text, which may be stored as a row or a column."""
-    if array.shape not in ((length,), (length, 1), (1, length)):
+def by_row(array: np.ndarray, name: str, length: int, field: str) -> np.ndarray:
+    """That field of a data set, in memory: a row or column of numbers or text, or a 0/1 label matrix."""
+    is_matrix = field == "y" and array.ndim == 2 and array.shape[0] == length and array.shape[1] > 1
+    if not is_matrix and array.shape not in ((length,), (length, 1), (1, length)):
         raise FileError(f"{name} has shape {array.shape}; it needs one value for each of {length:,} rows")
-    if array.dtype.kind not in "US":
+    if is_matrix or field == "sample_weight" or array.dtype.kind not in "US":
         require_numbers(array, name)
-    return partial(_values_of, array)
+    values = rows_of(array, slice(None))
+    if is_matrix and not np.isin(values, (0, 1)).all():
+        raise FileError(f"{name} has shape {array.shape}; it needs one value a row, or 0 or 1 for each label")
+    if values.dtype.kind in "US":
+        with library_errors("holds text that is not Unicode"):
+            values = np.char.decode(values if values.dtype.kind == "S" else np.char.encode(values))
+    return values.astype(np.int8) if is_matrix else values.ravel()
 
 
-def target_reader(array: np.ndarray, name: str, length: int) -> RowReader:
-    """For a vector, or a 0/1 matrix with a column for each label."""
-    if array.ndim != 2 or array.shape[0] != length or array.shape[1] < 2:
-        return vector_reader(array, name, length)
-    require_numbers(array, name)
-
-    def label_rows(rows: slice) -> np.ndarray:
-        if not np.isin(values := rows_of(array, rows), (0, 1)).all():
-            raise FileError(
-                f"{name} has shape {array.shape}; it needs one value a row, or 0 or 1 for each label"
-            )
-        return values.astype(np.int8)
-
-    return label_rows
+def row_chunks(source: DataFile, X: Any) -> Iterator[tuple[slice, Matrix]]:
+    """Runs of rows, each with its part of X in memory. For training there is one."""
+    source.n_rows, is_dense = X.shape[0], isinstance(X, np.ndarray)
+    if source.schema is None:
+        yield slice(None), rows_of(X, slice(None)) if is_dense else X
+        return
+    step = rows_per_chunk(X.shape[1] if is_dense else X.nnz / max(source.n_rows, 1))
+    for start in range(0, source.n_rows, step):
+        rows = slice(start, min(start + step, source.n_rows))
+        yield rows, rows_of(X, rows) if is_dense else X[rows]
 
 
-def rows_of(array: np.ndarray, rows: Any) -> np.ndarray:
+def rows_of(array: np.ndarray, rows: slice) -> np.ndarray:
     """Those rows in memory, in this machine's byte order."""
     native = array.dtype.newbyteorder("=")
     if not isinstance(array, np.memmap):
@@ -87,16 +88,9 @@ def rows_of(array: np.ndarray, rows: Any) -> np.ndarray:
     return np.array(part, native)
 
 
-def _values_of(vector: np.ndarray, rows: slice) -> np.ndarray:
-    values = rows_of(vector, (0, rows) if vector.shape[:-1] == (1,) else rows).ravel()
-    if values.dtype.kind in "US":
-        with library_errors("holds text that is not Unicode"):
-            return np.char.decode(values if values.dtype.kind == "S" else np.char.encode(values))
-    return values
-
-
-def checked_csr(X: Any) -> Matrix:
+def checked_csr(X: Any, name: str = "the sparse matrix") -> Matrix:
     """A sparse matrix from a file, as CSR that compiled code can trust."""
+    require_matrix(X, name)
     require_memory(8 * X.shape[0], f"a matrix of {X.shape[0]:,} rows")
     if X.dtype != np.float32:
         X.data = X.data.astype(np.float64, copy=False)  # small integers overflow when repeats are summed

@@ -36,11 +36,11 @@ def plain_name(name: str) -> str:
 
 
 class Header:
-    """The names of a table's columns. One with no name is called by its position."""
+    """The names of a table's columns, and those declared as categories. One with no name has its position."""
 
-    def __init__(self, names: Sequence[str], *, given: bool) -> None:
+    def __init__(self, names: Sequence[str], *, given: bool, nominal: Collection[int] = ()) -> None:
         self.names = [name or str(position + 1) for position, name in enumerate(names)]
-        self.given = given
+        self.given, self.nominal = given, set(nominal)
         self.row_labels = _row_labels(names) if given else []
         for position in self.row_labels:
             if not names[position] and self.names[position] in names:  # as in pandas' header ",0,1,2"
@@ -51,9 +51,7 @@ class Header:
             if self._exact.setdefault(name, position) != position:
                 raise FileError(f"two columns are named {quoted(name)}; rename one, or check --skip-rows")
             self._plain.setdefault(plain_name(name), []).append(position)
-            if (
-                name == f"Unnamed: {position}"
-            ):  # how pandas reads a column that is called by its position here
+            if name == f"Unnamed: {position}":  # as pandas reads a column with no name
                 self._plain.setdefault(str(position + 1), []).append(position)
 
     def find(self, name: str | None) -> int | None:

@@ -1,18 +1,15 @@
 """Rows of a data file, in the form that estimators take."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 Matrix = Any  # a 2-D NumPy array or a SciPy CSR array
+Note = Callable[..., None]  # tells the user a text, once for each optional topic
 
-CHUNK_CELLS = 1 << 22  # 32 MB as float64
-
-
-class Note(Protocol):
-    def __call__(self, text: str, topic: str | None = None) -> None:
-        """Tell the user, once for each topic."""
+CHUNK_CELLS = 1 << 22  # 32 MB as float64: small beside the libraries, and enough to hide a chunk's overhead
 
 
 @dataclass(frozen=True)

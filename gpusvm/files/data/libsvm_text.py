@@ -1,9 +1,11 @@
 """LIBSVM text data, parsed a block at a time by scikit-learn."""
 
+import bisect
 import io
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from typing import Any, Literal
@@ -25,16 +27,19 @@ _EMPTY_ROW = re.compile(r"^ $", re.MULTILINE)  # as scikit-learn writes a row wi
 _UNLABELLED_LINE = re.compile(r"^(?=[ \t]*\w+:)", re.MULTILINE)
 _UNKNOWN_SERIAL = re.compile(r"(?<!\S)0:\?")  # as LIBSVM's manual writes a test row
 _SERIAL = "0"  # the identifier column of a model that was trained on precomputed text
-_KERNEL_SAMPLE = 200  # rows that are tested for symmetry
+_KERNEL_SAMPLE = 200  # rows that are tested for symmetry: 19,900 pairs leave nothing to chance
 _KERNEL_ROUNDING = 1e-3  # of the largest value: allows for text with three or four digits
-_UNUSABLE = (ValueError, OverflowError)
 
 
-def read_whole(source: DataFile) -> tuple[Dataset, Schema]:
+def read(source: DataFile) -> Iterable[tuple[Dataset, Schema]]:
+    return _chunks(source, source.schema) if source.schema else [_learned(source)]
+
+
+def _learned(source: DataFile) -> tuple[Dataset, Schema]:
     # In regression, "1,5" is more likely a decimal comma.
     has_lists = not source.options.regression and _LABEL_LIST.search(source.first_block)
     labels: _Labels = "lists" if has_lists else "optional" if source.options.unlabelled else "one"
-    blocks = list(_blocks(source, labels, all_held=True))
+    blocks = list(_blocks(source, labels))
     if not any(X.nnz for X, _ in blocks):
         raise FileError("has no index:value pairs; give a file with features, or check --format")
     base = source.options.index_base
@@ -59,12 +64,12 @@ def read_whole(source: DataFile) -> tuple[Dataset, Schema]:
     return Dataset(X, y), schema
 
 
-def read_chunks(source: DataFile, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
+def _chunks(source: DataFile, schema: Schema) -> Iterator[tuple[Dataset, Schema]]:
     known_base = schema.index_base if source.options.index_base is None else source.options.index_base
-    base: int | None = known_base
+    base, labelled = known_base, source.labelled
     has_lists = schema.label_names or (not labelled and _LABEL_LIST.search(source.first_block))
     labels: _Labels = "lists" if has_lists else "one" if labelled else "optional"
-    for X, y in _blocks(source, labels, all_held=False):
+    for X, y in _blocks(source, labels):
         if base is None:
             base = 0 if _uses_index_zero(X) else 1
             if base == 0 and X.nnz == X.shape[0] * X.shape[1] and X.shape[1] == schema.n_features + 1:
@@ -80,11 +85,9 @@ def read_chunks(source: DataFile, schema: Schema, *, labelled: bool) -> Iterator
             raise FileError("uses index 0, though its first rows do not; give --index-base 0")
         if (serials := trained_serials(schema)) is not None:
             X = _kernel_columns(X, serials)
-        elif schema.any_width:
-            X = _all_kept(X, base, schema.n_features)
         else:
             X = _aligned(source, X, base, schema.n_features)
-        yield Dataset(X, _later_labels(source, y, schema) if labelled else None, progress=source.progress)
+        yield Dataset(X, _later_labels(source, y, schema) if labelled else None), schema
 
 
 def _later_labels(source: DataFile, y: Any, schema: Schema) -> np.ndarray:
@@ -134,27 +137,20 @@ def _uses_index_zero(X: Matrix) -> bool:
 
 def _aligned(source: DataFile, X: Matrix, base: int, width: int) -> Matrix:
     """Turn the file's indices into the model's columns."""
-    if X.shape[1] > base + width or (base == 1 and _uses_index_zero(X)):
+    X, has_stray_zero = sparse.csr_array(X), base == 1 and _uses_index_zero(X)
+    if source.schema and source.schema.any_width:  # later indices follow the model's, and a stray 0 is last
+        X.resize(X.shape[0], max(X.shape[1], base + width))
+        return sparse.hstack([X[:, 1:], X[:, :1]], format="csr") if has_stray_zero else X[:, base:]
+    if X.shape[1] > base + width or has_stray_zero:
         source.note(f"Indices outside the model's {base} to {base + width - 1} were left out.")
-        X.resize(X.shape[0], base + width)
-        X = X[:, base:]
-        base = 0
-    indices = (X.indices - base).astype(np.int32)
-    return sparse.csr_array((X.data, indices, X.indptr.astype(np.int32)), shape=(X.shape[0], width))
+    X.resize(X.shape[0], base + width)
+    X.indices, X.indptr = sparse.safely_cast_index_arrays(X)  # scikit-learn gives 64 bits
+    return X[:, base:]
 
 
-def _all_kept(X: Matrix, base: int, width: int) -> Matrix:
-    """The model's columns, then any later indices, then an index 0 that the model does not have."""
-    X = sparse.csr_array(X)
-    X.resize(X.shape[0], max(X.shape[1], base + width))
-    if base == 0:
-        return X
-    return sparse.hstack([X[:, 1:], X[:, :1]], format="csr") if _uses_index_zero(X) else X[:, 1:]
-
-
-def _blocks(source: DataFile, labels: _Labels, *, all_held: bool) -> Iterator[tuple[Matrix, Any]]:
+def _blocks(source: DataFile, labels: _Labels) -> Iterator[tuple[Matrix, Any]]:
     first_line = 1
-    for text in source.text_blocks(all_held=all_held):
+    for text in source.text_blocks():
         X, y = parse_lines(text, first_line, labels)
         first_line += text.count("\n")
         if len(y):
@@ -163,10 +159,14 @@ def _blocks(source: DataFile, labels: _Labels, *, all_held: bool) -> Iterator[tu
 
 def parse_lines(text: str, first_line: int, labels: _Labels = "one") -> tuple[Matrix, Any]:
     """`_parse`, with a FileError that names the first bad line."""
-    try:
+    with suppress(ValueError, OverflowError):
         return _parse(text, labels)
-    except _UNUSABLE:
-        raise _line_error(text.split("\n"), first_line, labels) from None
+    lines = text.split("\n")  # scikit-learn does not say which it was
+    bad = bisect.bisect(range(len(lines)), False, key=lambda last: bool(_fault(lines[: last + 1], labels)))
+    raise FileError(
+        f"line {first_line + bad}, {quoted(lines[bad])}: {_fault(lines[: bad + 1], labels)}; "
+        "write each line as a numeric label and index:value pairs with rising indices"
+    )
 
 
 def _parse(text: str, labels: _Labels) -> tuple[Matrix, Any]:
@@ -183,23 +183,11 @@ def _parse(text: str, labels: _Labels) -> tuple[Matrix, Any]:
     return X, [[label for label in row if not math.isnan(label)] for row in y] if labels == "lists" else y
 
 
-def _line_error(lines: list[str], first_line: int, labels: _Labels) -> FileError:
-    """Find the first bad line by halving, since scikit-learn does not say which it was."""
-    cause = "unreadable"
-    while True:
-        half = max(len(lines) // 2, 1)
-        try:
-            _parse("\n".join(lines[:half]), labels)
-        except OverflowError:
-            cause, lines = f"an index is {MAX_FEATURES:,} or more", lines[:half]
-        except ValueError as error:
-            cause, lines = str(error)[:100].rstrip("."), lines[:half]
-        else:
-            if len(lines) > 1:
-                lines, first_line = lines[half:], first_line + half
-                continue
-        if len(lines) == 1:
-            return FileError(
-                f"line {first_line}, {quoted(lines[0])}: {cause}; write each line as a numeric label "
-                "and index:value pairs with rising indices"
-            )
+def _fault(lines: list[str], labels: _Labels) -> str:
+    try:
+        _parse("\n".join(lines), labels)
+    except OverflowError:
+        return f"an index is {MAX_FEATURES:,} or more"
+    except ValueError as error:
+        return str(error)[:100].rstrip(".")
+    return ""

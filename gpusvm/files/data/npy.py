@@ -1,66 +1,46 @@
 """An .npy file: a table of numbers with no header, or the features alone with the labels in a second file."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from gpusvm.files.data.arrays import RowReader, mapped, require_matrix, rows_of, target_reader
-from gpusvm.files.data.columns import Header, Roles, later_roles, position_names, stated_roles, training_roles
-from gpusvm.files.data.dataset import Dataset, rows_per_chunk
+from gpusvm.files.data.arrays import by_row, mapped, require_matrix, row_chunks
+from gpusvm.files.data.columns import Header, later_roles, position_names, stated_roles, training_roles
+from gpusvm.files.data.dataset import Dataset
 from gpusvm.files.data.labels import whole_as_integers
 from gpusvm.files.data.schema import Column, Schema
-from gpusvm.files.data.source import DataFile, open_source
+from gpusvm.files.data.source import DataFile
 from gpusvm.files.errors import FileError, reading
 
 MAX_COLUMNS = 2_000_000  # each gets a name, so a damaged header must not ask for billions
 
 
-def read_whole(source: DataFile) -> tuple[Dataset, Schema]:
-    array, header = _open(source)
-    roles = (stated_roles if source.options.labels else training_roles)(header, source.options)
-    data = _take(array, slice(None), roles, _labels(source, len(array)))
-    columns = [Column(header.names[position]) for position in roles.features]
-    return data, header.schema(roles, columns)
-
-
-def read_chunks(source: DataFile, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
-    array, header = _open(source)
-    if any(column.categories for column in schema.columns):
-        raise FileError(
-            "holds only numbers, and the model takes text columns too; give a CSV or Parquet file"
-        )
-    roles = later_roles(header, source.options, schema, labelled=labelled and not source.options.labels)
-    labels, step = _labels(source, len(array)) if labelled else None, rows_per_chunk(array.shape[1])
-    for start in range(0, len(array), step):
-        data = _take(array, slice(start, start + step), roles, labels)
-        yield replace(data, progress=(start + data.n_rows) / len(array))
-
-
-def _open(source: DataFile) -> tuple[np.ndarray, Header]:
-    array = mapped(source.on_disk, "the array")
+def read(source: DataFile) -> Iterator[tuple[Dataset, Schema]]:
+    array, options, schema = mapped(source.on_disk, "the array"), source.options, source.schema
     require_matrix(array, "the array")
     if array.shape[1] > MAX_COLUMNS:
         raise FileError(f"has over {MAX_COLUMNS:,} columns; save it as an .npz file")
-    return array, Header(position_names(array.shape[1]), given=False)
+    header = Header(position_names(array.shape[1]), given=False)
+    if schema is None:
+        roles = (stated_roles if options.labels else training_roles)(header, options)
+        schema = header.schema(roles, [Column(header.names[position]) for position in roles.features])
+    elif schema.has_categories:
+        raise FileError(
+            "holds only numbers, and the model takes text columns too; give a CSV or Parquet file"
+        )
+    else:
+        roles = later_roles(header, options, schema, labelled=source.labelled and not options.labels)
+    labels, name = None, "the array of --labels"
+    if options.labels and source.labelled:
+        with reading(options.labels), DataFile(options.labels, options) as file:
+            labels = by_row(mapped(file.on_disk, name), name, len(array), "y")
 
-
-def _labels(source: DataFile, n_rows: int) -> RowReader | None:
-    if (path := source.options.labels) is None:
-        return None
-    with reading(path):
-        file = source.resources.enter_context(open_source(path, source.options))
-        return target_reader(mapped(file.on_disk, "the array of --labels"), "the array of --labels", n_rows)
-
-
-def _take(array: np.ndarray, rows: slice, roles: Roles, labels: RowReader | None) -> Dataset:
-    table = rows_of(array, rows)
-
-    def column(position: int | None) -> np.ndarray | None:
-        return None if position is None else whole_as_integers(table[:, position].copy())
-
-    features = roles.features
-    adjacent = features and features == list(range(features[0], features[-1] + 1))
-    X = table[:, features[0] : features[-1] + 1] if adjacent else table[:, features]  # a slice copies nothing
-    y = column(roles.target) if labels is None else labels(rows)
-    return Dataset(X, y, column(roles.weights), column(roles.groups), column(roles.ids))
+    # A slice copies nothing, so a file that just fits in memory can still be read.
+    is_run = roles.features and (np.diff(roles.features) == 1).all()
+    features = slice(roles.features[0], roles.features[-1] + 1) if is_run else roles.features
+    for rows, table in row_chunks(source, array):
+        y, weights, groups, ids = (
+            None if position is None else whole_as_integers(table[:, position].copy())
+            for position in (roles.target, roles.weights, roles.groups, roles.ids)
+        )
+        yield Dataset(table[:, features], y if labels is None else labels[rows], weights, groups, ids), schema

@@ -7,61 +7,45 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusvm.files.data import dataset, named_arrays
-from gpusvm.files.data.arrays import INCONSISTENT, checked_csr, mapped, numpy_errors, require_matrix, rows_of
+from gpusvm.files.data import dataset
+from gpusvm.files.data.arrays import INCONSISTENT, checked_csr, mapped, numpy_errors, rows_of
 from gpusvm.files.data.dataset import Dataset, Matrix
+from gpusvm.files.data.named_arrays import read_arrays
 from gpusvm.files.data.schema import Schema
 from gpusvm.files.data.source import DataFile
 from gpusvm.files.errors import FileError, library_errors, quoted, require_memory
 
 
-def read_whole(source: DataFile) -> tuple[Dataset, Schema]:
-    return named_arrays.whole(_Archive(source, in_chunks=False), source.options)
+def read(source: DataFile) -> Iterator[tuple[Dataset, Schema]]:
+    path = source.on_disk
+    with library_errors():
+        archive = source.enter_context(zipfile.ZipFile(path))
+    sizes = {m.filename[:-4]: m.file_size for m in archive.infolist() if m.filename.endswith(".npy")}
+    is_sparse = "X" not in sizes and {"format", "data"} <= sizes.keys()
 
+    def stays_on_disk(name: str) -> bool:
+        return source.schema is not None and sizes[name] > 8 * dataset.CHUNK_CELLS
 
-def read_chunks(source: DataFile, schema: Schema, *, labelled: bool) -> Iterator[Dataset]:
-    return named_arrays.chunks(_Archive(source, in_chunks=True), source.options, schema, labelled=labelled)
-
-
-class _Archive:
-    """NumPy cannot map a member of an archive, so for reading in chunks a large one is first copied out."""
-
-    def __init__(self, source: DataFile, *, in_chunks: bool) -> None:
-        self._source, self._in_chunks = source, in_chunks
-        path = source.on_disk
-        with library_errors():
-            self._zip = source.resources.enter_context(zipfile.ZipFile(path))
-        members = [member for member in self._zip.infolist() if member.filename.endswith(".npy")]
-        self._sizes = {member.filename.removesuffix(".npy"): member.file_size for member in members}
-        self._is_sparse = "X" not in self._sizes and {"format", "data"} <= self._sizes.keys()
-        self.names = ["X"] * self._is_sparse + list(self._sizes)
-
-    def _is_mapped(self, name: str) -> bool:
-        return self._in_chunks and self._sizes.get(name, 0) > 8 * dataset.CHUNK_CELLS
-
-    def vector(self, name: str) -> np.ndarray:
-        if name not in self._sizes:
-            raise FileError(f"has no plain array {quoted(name)}; save the file again")
-        with library_errors():
-            member = self._source.resources.enter_context(self._zip.open(f"{name}.npy"))
-        if self._is_mapped(name):
-            return mapped(self._source.temporary_copy(member), quoted(name))
-        require_memory(self._sizes[name], quoted(name))
-        with numpy_errors(quoted(name)):
+    def load(name: str) -> Any:
+        if name == "X" and is_sparse:
+            return load_sparse()
+        with numpy_errors(quoted(name)), archive.open(f"{name}.npy") as member:
+            if stays_on_disk(name):  # NumPy cannot map a member of an archive
+                return mapped(source.temporary_copy(member), quoted(name))
+            require_memory(sizes[name], quoted(name))
             return np.lib.format.read_array(member, allow_pickle=False)
 
-    def matrix(self, name: str) -> Any:
-        if not (self._is_sparse and name == "X"):
-            return self.vector(name)
-        if self._is_mapped("data") and self.vector("format").tolist() in (b"csr", "csr"):
-            return _MappedCsr(*map(self.vector, ("data", "indices", "indptr", "shape")))
-        require_memory(sum(self._sizes.values()), "the sparse matrix")
+    def load_sparse() -> Any:
+        if stays_on_disk("data") and load("format").tolist() in (b"csr", "csr"):
+            return _MappedCsr(*map(load, ("data", "indices", "indptr", "shape")))
+        require_memory(sum(sizes.values()), "the sparse matrix")
         with library_errors(INCONSISTENT):
-            X = sparse.load_npz(self._source.on_disk)
+            X = sparse.load_npz(path)
         if X.format not in ("csr", "csc", "coo"):
             raise FileError(f"holds a sparse matrix in {X.format} layout; save it after .tocsr()")
-        require_matrix(X, "the sparse matrix")
         return checked_csr(X)
+
+    return read_arrays(source, ["X"] * is_sparse + list(sizes), load)
 
 
 class _MappedCsr:

@@ -1,21 +1,34 @@
 """Read a data file of any format: whole for training, or in chunks for a trained model."""
 
+import importlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from gpusvm.files.data.dataset import Dataset, rows_per_chunk
-from gpusvm.files.data.formats import format_reader
 from gpusvm.files.data.labels import as_kind
-from gpusvm.files.data.missing import column_sums, fill_values, filled, resolve_missing
+from gpusvm.files.data.missing import fill_values, filled, resolve_missing
 from gpusvm.files.data.options import ReadOptions
 from gpusvm.files.data.schema import MAX_FEATURES, Schema, label_kind
-from gpusvm.files.data.source import open_source
+from gpusvm.files.data.source import DataFile
 from gpusvm.files.errors import FileError, FilePath, reading, require_memory
 
 _DEFAULTS = ReadOptions()
 _NO_ROWS = "has no rows of data; give a file with at least one"
+
+_COLUMN_OPTIONS = {"target", "id_column", "weight_column", "group_column"}
+_TABLE_OPTIONS = _COLUMN_OPTIONS | {"ignore", "categorical", "numeric"}
+# Each format's module, imported on use because Arrow and scikit-learn are slow to load, and the options that
+# change which values it reads. Such an option is refused by other formats rather than ignored.
+_FORMATS = {
+    "npz": ("npz", _COLUMN_OPTIONS | {"array"}),
+    "mat": ("mat", _COLUMN_OPTIONS | {"array"}),
+    "npy": ("npy", _COLUMN_OPTIONS | {"ignore", "labels"}),
+    "libsvm": ("libsvm_text", set()),
+    "csv": ("tables.csv_rows", _TABLE_OPTIONS),
+    "parquet": ("tables.parquet", _TABLE_OPTIONS),
+    "xlsx": ("tables.spreadsheet", _TABLE_OPTIONS),
+    "arff": ("tables.arff_rows", _TABLE_OPTIONS),
+}
 
 
 def read_training(path: FilePath, options: ReadOptions = _DEFAULTS) -> tuple[Dataset, Schema]:
@@ -23,8 +36,8 @@ def read_training(path: FilePath, options: ReadOptions = _DEFAULTS) -> tuple[Dat
 
     With `missing="fill"`, X keeps its NaNs, for a step of the model that is refitted in each fold.
     """
-    with reading(path), open_source(path, options) as source:
-        data, schema = format_reader(source).read_whole(source)
+    with reading(path), DataFile(path, options) as source:
+        [(data, schema)] = _read(source)
         if data.n_rows == 0:
             raise FileError(_NO_ROWS)
         if not 0 < schema.n_features <= MAX_FEATURES:
@@ -32,30 +45,21 @@ def read_training(path: FilePath, options: ReadOptions = _DEFAULTS) -> tuple[Dat
         if options.dense and data.sparse:
             require_memory(8 * data.n_rows * schema.n_features, "a dense copy of the sparse data")
             data = replace(data, X=data.X.toarray())
-
-        policy = options.missing or "error"
-        sums = None if data.sparse else column_sums(data.X)  # one pass for the means and the NaN check
-        rows_read = data.n_rows
-        data = resolve_missing(
-            data, schema, policy, 1, X_is_finite=sums is not None and bool(np.isfinite(sums).all())
-        )
+        schema = replace(schema, sparse=data.sparse, missing=options.missing or "error")
+        data = resolve_missing(data, schema, schema.missing)
         if data.n_rows == 0:
             raise FileError(
                 "every row has a missing value; check --target, or use --ignore or --missing fill"
             )
         if data.sample_weight is not None and not data.sample_weight.any():
             raise FileError("every weight is 0; give some rows a positive weight")
-        schema = replace(schema, sparse=data.sparse)
-        if not data.sparse or schema.has_categories:
-            sums = sums if data.n_rows == rows_read else None
-            schema = replace(schema, fill_values=fill_values(data.X, schema, sums))
 
         y = None if data.y is None else as_kind(data.y, "number" if options.regression else None)
         if y is not None and y.ndim == 2 and not schema.label_names:
             schema = replace(schema, label_names=tuple(map(str, range(y.shape[1]))))
         kind = None if y is None else label_kind(y)
-        schema = replace(schema, label_kind=kind, missing=policy)
-        return replace(data, y=y, notes=source.take_notes(), progress=1.0), schema
+        schema = replace(schema, label_kind=kind, fill_values=fill_values(data.X, schema))
+        return replace(data, y=y, notes=source.take_notes()), schema
 
 
 def read_chunks(
@@ -63,40 +67,46 @@ def read_chunks(
 ) -> Iterator[Dataset]:
     """A file of any size as the features that `schema` describes, finite and in file order.
 
-    `labelled` is for evaluation: it requires the labels and allows rows to be dropped. Without it, labels
-    are not read and every row comes back.
+    `labelled` is for evaluation: it requires the labels and allows rows to be dropped, even all of a chunk's.
+    Without it, labels are not read and every row comes back.
     """
     policy = options.missing or schema.missing
     if policy == "drop" and not labelled:
         policy = "fill"
-    with reading(path), open_source(path, options) as source:
-        rows_read = dropped = 0
-        held: Dataset | None = None  # one chunk behind, so that the last can count the rows dropped after it
-        for raw in _in_trained_shape(
-            format_reader(source).read_chunks(source, schema, labelled=labelled), schema
-        ):
-            chunk = resolve_missing(raw, schema, policy, rows_read + 1, X_is_finite=False)
-            rows_read += raw.n_rows
+    with reading(path), DataFile(path, options, schema, labelled) as source:
+        rows_read = rows_kept = 0
+        for raw in _in_trained_shape(source, schema):
+            chunk = resolve_missing(raw, schema, policy, rows_read + 1)
+            rows_read, rows_kept = rows_read + raw.n_rows, rows_kept + chunk.n_rows
             if raw.y is not None and raw.y[:1].size != (wanted := len(schema.label_names) or 1):
                 raise FileError(
                     f"has {raw.y[:1].size} targets a row and the model predicts {wanted}; check --target"
                 )
-            if chunk.n_rows:
-                if held:
-                    yield replace(held, dropped_rows=dropped, notes=source.take_notes())
-                    dropped = 0
-                y = None if chunk.y is None else as_kind(chunk.y, schema.label_kind)
-                held = replace(filled(chunk, schema) if chunk.filled_rows else chunk, y=y)
-            dropped += chunk.dropped_rows
-        if held is None:
+            y = None if chunk.y is None else as_kind(chunk.y, schema.label_kind)
+            progress = min(rows_read / source.n_rows, 1) if source.n_rows else source.share_read
+            yield replace(filled(chunk, schema), y=y, notes=source.take_notes(), progress=progress)
+        if not rows_kept:
             raise FileError("every row has a missing value; check --target" if rows_read else _NO_ROWS)
-        yield replace(held, dropped_rows=dropped, notes=source.take_notes(), progress=1.0)
 
 
-def _in_trained_shape(blocks: Iterator[Dataset], schema: Schema) -> Iterator[Dataset]:
+def _read(source: DataFile) -> Iterator[tuple[Dataset, Schema]]:
+    """Chunks in the model's schema or, for training, all the rows with the schema that they show.
+
+    Each format's `read` leaves missing values in: NaN in X, and NaN or a mask in the other arrays.
+    """
+    module, accepted = _FORMATS[source.format]
+    for name in sorted((_TABLE_OPTIONS | {"array", "labels"}) - accepted):
+        if getattr(source.options, name) not in (getattr(_DEFAULTS, name), []):
+            raise FileError(
+                f"--{name.replace('_', '-')} does not apply to {source.format} files; leave it out"
+            )
+    return importlib.import_module(f"gpusvm.files.data.{module}").read(source)
+
+
+def _in_trained_shape(source: DataFile, schema: Schema) -> Iterator[Dataset]:
     """Check the width, and expand sparse rows for a model trained on dense ones: its scaler may need that."""
     step = rows_per_chunk(schema.n_features)
-    for block in blocks:
+    for block, _ in _read(source):
         if block.X.shape[1] != schema.n_features and not schema.any_width:
             raise FileError(
                 f"has {block.X.shape[1]} features and the model takes {schema.n_features}; "

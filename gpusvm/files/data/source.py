@@ -6,19 +6,21 @@ import io
 import lzma
 import os
 import re
+import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from gpusvm.files.data.options import ReadOptions
+from gpusvm.files.data.schema import Schema
 from gpusvm.files.errors import FileError, FilePath, library_errors, listed, require_memory
 
-BLOCK_CHARACTERS = 1 << 22
-MAX_LINE_CHARACTERS = 1 << 26
+BLOCK_CHARACTERS = 1 << 22  # so that a block holds at most about a chunk's cells
+MAX_LINE_CHARACTERS = 1 << 26  # a row of millions of values; a file with no line ends is not read whole
 
 _COMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d": bz2, rb"\xfd7zXZ": lzma}
 _SIGNATURES = {
@@ -35,16 +37,21 @@ _LIBSVM_LINE = re.compile(
 )
 
 
-class DataFile:
-    def __init__(self, path: FilePath, file: io.BufferedReader, stream: Any, options: ReadOptions) -> None:
-        self.path = Path(path)
-        self.stream = stream
-        self.options = options
-        self.resources = ExitStack()  # closed with the file
-        self._file = file
-        self._size = os.fstat(file.fileno()).st_size if file.seekable() else 0
-        self._topics: set[str] = set()
-        self._notes: list[str] = []
+class DataFile(ExitStack):
+    """With a model's `schema` it is read in chunks, and without one whole, for training."""
+
+    def __init__(
+        self, path: FilePath, options: ReadOptions, schema: Schema | None = None, labelled: bool = True
+    ) -> None:
+        super().__init__()
+        self.path, self.options, self.schema, self.labelled = Path(path), options, schema, labelled
+        self.n_rows = 0  # set by the formats that state it
+        self.stream = self._file = self.enter_context(self.path.open("rb"))
+        self._size = os.fstat(self._file.fileno()).st_size if self._file.seekable() else 0
+        self._notes: dict[str, str] = {}
+        for signature, compressor in _COMPRESSORS.items():
+            if re.match(signature, self._file.peek(8)):
+                self.stream = self.enter_context(compressor.open(self._file))
 
     @cached_property
     def start(self) -> bytes:
@@ -94,45 +101,37 @@ class DataFile:
         return self.path.absolute() if is_plain else self.temporary_copy(self.stream)
 
     def temporary_copy(self, stream: Any) -> Path:
-        try:
-            copy = Path(self.resources.enter_context(tempfile.TemporaryDirectory(prefix="gpusvm-")), "data")
+        cure = "copy it again, or set TMPDIR to a folder with room for it"
+        with library_errors("is damaged or cut short, or cannot be unpacked", cure):
+            copy = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="gpusvm-")), "data")
             with copy.open("wb") as file:
-                while True:
-                    with library_errors():
-                        block = stream.read(BLOCK_CHARACTERS)
-                    if not file.write(block):
-                        return copy
-        except OSError as error:
-            raise FileError(
-                f"cannot be unpacked ({error.strerror}); set TMPDIR to a folder with room for it"
-            ) from error
+                shutil.copyfileobj(stream, file)
+        return copy
 
     @property
-    def progress(self) -> float | None:
+    def share_read(self) -> float | None:
         return min(self._file.tell() / self._size, 1.0) if self._size else None
 
     def note(self, text: str, topic: str | None = None) -> None:
         """Keep a remark for the user, unless one on the same topic has been made."""
-        if (topic or text) not in self._topics:
-            self._topics.add(topic or text)
-            self._notes.append(text)
+        self._notes.setdefault(topic or text, text)
 
     def take_notes(self) -> tuple[str, ...]:
-        notes, self._notes = tuple(self._notes), []
+        notes, self._notes = tuple(filter(None, self._notes.values())), dict.fromkeys(self._notes, "")
         return notes
 
     @cached_property
     def first_block(self) -> str:
         return self._read_block()
 
-    def text_blocks(self, *, all_held: bool) -> Iterator[str]:
-        """The text in blocks of whole lines. `all_held` says that the caller keeps them all in memory."""
+    def text_blocks(self) -> Iterator[str]:
+        """The text in blocks of whole lines."""
         block, characters = self.first_block, 0
         while block:
             characters += len(block)
-            if all_held:
+            if self.schema is None:
                 # Projected from the share read, so that a file that expands too far is refused early.
-                require_memory(2 * characters / (self.progress or 1), "reading the whole text")
+                require_memory(2 * characters / (self.share_read or 1), "reading the whole text")
             yield block
             block = self._read_block()
 
@@ -159,16 +158,3 @@ class DataFile:
                 f"has a line of over {MAX_LINE_CHARACTERS:,} characters; put each row on its own line"
             )
         return block + rest
-
-
-@contextmanager
-def open_source(path: FilePath, options: ReadOptions) -> Iterator[DataFile]:
-    with ExitStack() as stack:
-        stream = file = stack.enter_context(Path(path).open("rb"))
-        for magic, compressor in _COMPRESSORS.items():
-            if re.match(magic, file.peek(8)):
-                stream = stack.enter_context(compressor.open(file))
-                break
-        source = DataFile(path, file, stream, options)
-        with source.resources:
-            yield source

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -62,7 +64,6 @@ class Cells:
             return self.values.cast(pa.float64(), safe=False), np.empty(0, dtype=int)
         if self.decimal == "." and pa.types.is_string(self.values.type):
             with suppress(pa.ArrowInvalid):  # a tidy column needs none of the work below
-                self.values[:100].cast(pa.float64())  # failing is slow, so fail on a few cells
                 return self.values.cast(pa.float64()), np.empty(0, dtype=int)
         text = self.text()
         is_number = pc.match_substring_regex(text, number_pattern(self.decimal))
@@ -97,32 +98,35 @@ class Cells:
             return _masked(self.values, False)
         if self.is_typed_number:
             return _masked(self.values if pa.types.is_integer(self.values.type) else self.numbers(), 0)
-        if kind in ("text", "boolean") or (kind is None and not self._may_be_numeric_labels()):
+        if kind in ("text", "boolean"):
             return self.names()
         numbers, words = (self.numbers("correct it, or check --target"), ()) if kind else self.parse()
         if kind is None and (len(words) or numbers.null_count == len(numbers)):
             return self.names()
         digits = pc.if_else(pc.is_null(numbers, nan_is_null=True), None, self.text())
-        if kind is None and _any_match(pc.unique(digits), r"^[-+]?(0[0-9]|[0-9]{19,}$)"):
+        if kind is None and pc.any(pc.match_substring_regex(digits, r"^[-+]?(0[0-9]|[0-9]{19,}$)")).as_py():
             return self.names()  # "007" and codes too long for an integer would not come back as written
         with suppress(pa.ArrowInvalid):
-            digits = pc.ascii_ltrim(digits, "+")
-            digits[:100].cast(pa.int64())
-            return _masked(digits.cast(pa.int64()), 0)
+            return _masked(pc.ascii_ltrim(digits, "+").cast(pa.int64()), 0)
         return _masked(numbers, 0)
 
     def names(self) -> np.ndarray:
         """The cells as NumPy strings, with the empty ones masked."""
-        encoded = self.text().combine_chunks().dictionary_encode()
-        longest = pc.max(pc.utf8_length(encoded.dictionary)).as_py() or 0
-        require_memory(4 * longest * len(encoded), f"the text of column {quoted(self.name)}")
-        distinct, places = np.array(encoded.dictionary.to_pylist(), dtype=str), encoded.indices.to_numpy()
-        return np.ma.array(distinct[places], mask=(distinct == "")[places])
+        distinct, places = self.distinct()
+        longest = max(map(len, distinct), default=0)
+        require_memory(4 * longest * len(places), f"the text of column {quoted(self.name)}")
+        # Two Unicode forms of one word look the same, so the first stands for both.
+        forms: dict[str, str] = {}
+        names = np.array([forms.setdefault(composed(name), name) for name in distinct], str)
+        return np.ma.array(names[places], mask=(names == "")[places])
 
-    def _may_be_numeric_labels(self) -> bool:
-        """A look at the first cells, which spares a column of words the slow way of parsing."""
-        start = Cells(self.name, self.values[:1000], self.decimal)
-        return len(start.parse()[1]) == 0
+    def categories(self) -> tuple[str, ...]:
+        return tuple(sorted(set(map(composed, self.distinct()[0])) - {""}))
+
+    def distinct(self) -> tuple[list[str], np.ndarray]:
+        """The different texts, and each cell's place among them."""
+        encoded = self.text().combine_chunks().dictionary_encode()
+        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
     def _plain_digits(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
         thousands = "," if self.decimal == "." else "."
@@ -130,8 +134,17 @@ class Cells:
         return pc.replace_substring(pc.replace_substring(text, "−", "-"), ",", ".")
 
 
-def _any_match(text: pa.Array, pattern: str) -> bool:
-    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
+def composed(text: str) -> str:
+    """One form for text that is the same: macOS writes é as e and an accent."""
+    return unicodedata.normalize("NFC", text)
+
+
+def blank_rows(columns: Sequence[Cells]) -> np.ndarray:
+    blank = columns[0].empty()
+    for column in columns[1:]:
+        if blank.any():
+            blank = blank & column.empty()
+    return blank
 
 
 def _masked(values: pa.ChunkedArray, placeholder: object) -> np.ndarray:

@@ -10,13 +10,14 @@ from itertools import dropwhile, islice, takewhile
 from typing import Any
 
 from gpusvm.files.data.columns import Header, plain_name, position_names
+from gpusvm.files.data.dataset import Note
 from gpusvm.files.data.options import ReadOptions
 from gpusvm.files.data.schema import Schema
 from gpusvm.files.data.tables.cells import MISSING_MARKS, number_pattern
 from gpusvm.files.errors import FileError, quoted
 
-_SAMPLE_ROWS = 200
-_SAMPLE_CHARACTERS = 1 << 18
+_SAMPLE_ROWS = 200  # a choice: room for a long title and a fair vote below it
+_SAMPLE_CHARACTERS = 1 << 18  # ends the sample early in a wide table, once it has 20 rows
 # Where two split the rows equally well the earlier wins: a comma may be a decimal mark.
 _DELIMITERS = "\t;|,"
 _TABS_AND_LINE_END = re.compile(
@@ -30,9 +31,7 @@ class Layout:
     delimiter: str
     decimal: str
     header: Header
-    title_lines: int  # above the table
     data_line: int  # the first line of data, from 0
-    trailing_delimiters: bool
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def csv_reader(text: str, delimiter: str, *, strict: bool = False) -> Any:
     return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def detect_layout(text: str, options: ReadOptions, schema: Schema | None) -> Layout:
+def detect_layout(text: str, options: ReadOptions, schema: Schema | None, note: Note) -> Layout:
     if "\0" in text[:100].partition("\n")[0]:
         raise FileError(
             "is not text in a known format; give a format that --format lists, or check --encoding"
@@ -92,15 +91,14 @@ def detect_layout(text: str, options: ReadOptions, schema: Schema | None) -> Lay
     width = max(max(p + 1 for p, cell in enumerate(row.cells) if cell) for row in table)
     width = min(width, len(table[0].cells) if has_header else _usual_width(table))
     names = table[0].cells[:width] if has_header else position_names(width)
-    has_title = table[0].line > rows[0].line
-    return Layout(
-        delimiter=delimiter,
-        decimal=options.decimal or _detect_decimal(body, delimiter),
-        header=Header(names, given=has_header),
-        title_lines=table[0].line if has_title else 0,
-        trailing_delimiters=len(table[0].cells) > width,
-        data_line=table[0].next_line if has_header else table[0].line if has_title else skipped,
-    )
+    if table[0].line > rows[0].line:
+        skipped = table[0].line
+        note(f"The table was read from line {skipped + 1}; --skip-rows changes that.")
+    if len(table[0].cells) > width and not has_header:
+        note(f"The columns after column {width} are empty and were left out.")
+    decimal = options.decimal or _detect_decimal(body, delimiter)
+    data_line = table[0].next_line if has_header else skipped
+    return Layout(delimiter, decimal, Header(names, given=has_header), data_line)
 
 
 def _rows(sample: str, delimiter: str, first_line: int = 0) -> list[_Row]:
@@ -193,12 +191,8 @@ def _with_row_labels(rows: list[_Row], schema: Schema | None) -> list[_Row] | No
         # A title can be as short, but a header follows it.
         above_numbers, above_categories = _header_signs(body)
         header_follows = any(above_numbers) if above_numbers else all(above_categories)
-        if (
-            header_follows
-            or width == 2
-            or names.cells[0].startswith("#")
-            or any(map(_is_number, names.cells))
-        ):
+        is_title = width == 2 or names.cells[0].startswith("#") or any(map(_is_number, names.cells))
+        if header_follows or is_title:
             return None
     return [replace(names, cells=["", *names.cells]), *body]
 

@@ -8,18 +8,20 @@ from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from gpusvm.backends.cuda.device_matrix import is_on_device
+from gpusvm.backends.cuda.device_matrix import DeviceMatrix, is_on_device
 from gpusvm.files.data.columns import Header, later_roles
 from gpusvm.files.data.dataset import Dataset, Matrix
 from gpusvm.files.data.missing import fill_values, filled, resolve_missing
 from gpusvm.files.data.options import ReadOptions
 from gpusvm.files.data.schema import Schema
+from gpusvm.files.data.tables.cells import Cells
 from gpusvm.files.data.tables.features import learn_encoding
 from gpusvm.files.data.tables.frames import Frame, is_frame
 from gpusvm.files.data.tables.matrix import feature_matrix
@@ -41,7 +43,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     scale : {"standard", "minmax"} or None, default=None
-        How to scale the numbers. Categories stay 0 or 1.
+        How to scale the numbers. Categories and other columns of 0 and 1 stay as they are.
     missing : {"error", "fill"}, default="error"
         Whether a missing value is refused or filled with the feature's training mean.
     categorical, numeric, ignore : sequence of str, default=()
@@ -85,19 +87,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.schema = schema
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self._fit(X)
+        self.fit_transform(X, y)
         return self
-
-    def fit_transform(self, X: Any, y: Any = None) -> Matrix:
-        return self._scaled(self._fit(X))
 
     def transform(self, X: Any) -> Matrix:
         check_is_fitted(self)
-        if is_on_device(X) and not self._scales:  # the SVM checks it where it is
+        if is_on_device(X) and not self._scales and self.missing == "error":  # the SVM checks it where it is
             return X
         with _in_python_terms():
-            data = self._checked(self._encoded(X, self.schema_), self.schema_)
-            return self._scaled(filled(data, self.schema_).X if data.filled_rows else data.X)
+            data = resolve_missing(Dataset(self._encoded(X, self.schema_)), self.schema_, self.missing)
+            return self._scaled(filled(data, self.schema_).X)
 
     def inverse_transform(self, X: Matrix) -> np.ndarray:
         """The dense feature matrix in the table's units."""
@@ -126,31 +125,27 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tags.input_tags.categorical = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
-    def _fit(self, X: Any) -> Matrix:
-        """Returns the features, filled and not yet scaled."""
+    def fit_transform(self, X: Any, y: Any = None) -> Matrix:
         if self.scale not in (None, *SCALERS) or self.missing not in ("error", "fill"):
             raise ValueError(
                 "TableEncoder takes scale='standard', 'minmax' or None, and missing='error' or 'fill'; "
                 f"got scale={self.scale!r} and missing={self.missing!r}."
             )
         with _in_python_terms():
-            X, schema = (
-                self._learned(X) if self.schema is None else (self._encoded(X, self.schema), self.schema)
-            )
-            data = self._checked(X, schema)
-        schema = replace(schema, fill_values=fill_values(X, schema))
-        X = filled(data, schema).X if data.filled_rows else X
-        self.schema_ = schema
+            X, schema = (self._encoded(X, self.schema), self.schema) if self.schema else self._learned(X, y)
+            data = resolve_missing(Dataset(X), schema, self.missing)
+        self.schema_ = replace(schema, fill_values=fill_values(X, schema))
         self.origins_, self.units_ = np.zeros(schema.n_features), np.ones(schema.n_features)
-        if self.scale and len(numeric := schema.numeric_features):
+        X = filled(data, self.schema_).X
+        if self.scale and len(numeric := np.intersect1d(schema.numeric_features, measured_columns(data.X))):
             numbers = X[:, numeric].toarray() if sparse.issparse(X) else X[:, numeric]
             scaler = SCALERS[self.scale]().fit(numbers.astype(np.float64, copy=False))
             standard = self.scale == "standard"
             self.origins_[numeric] = scaler.mean_ if standard else scaler.data_min_
             self.units_[numeric] = scaler.scale_ if standard else 1 / scaler.scale_
-        return X
+        return self._scaled(X)
 
-    def _learned(self, X: Any) -> tuple[Matrix, Schema]:
+    def _learned(self, X: Any, y: Any) -> tuple[Matrix, Schema]:
         if not is_frame(X):
             raise TypeError(
                 f"TableEncoder learns from a pandas or polars DataFrame, not from {type(X).__name__}. "
@@ -166,7 +161,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             unlabelled=True,
         )
         cells = [frame.cells(position, name) for position, name in enumerate(header.names)]
-        return learn_encoding(header, cells, options, _warn)[:2]
+        has_labels = not is_on_device(y) and np.shape(y) == (len(cells[0].values),) if cells else False
+        target = Cells("y", pa.chunked_array([np.asarray(y).astype(str)])) if has_labels else None
+        return learn_encoding(header, cells, options, _warn, target)[:2]
 
     def _encoded(self, X: Any, schema: Schema) -> Matrix:
         if is_frame(X) and not _holds_features(frame := Frame(X), schema):
@@ -177,6 +174,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 for position, column in zip(positions, schema.columns, strict=True)
             ]
             return feature_matrix(schema, cells, _warn)
+        if is_on_device(X):
+            X = (X if isinstance(X, DeviceMatrix) else DeviceMatrix(X))[np.arange(X.shape[0])]
         X = check_array(X, "csr", dtype=_FLOATS, ensure_all_finite=False, estimator=self, input_name="X")
         if X.shape[1] != schema.n_features:
             raise ValueError(
@@ -184,9 +183,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 "input. Give a data frame with named columns, or the matrix of get_feature_names_out()."
             )
         return X.toarray() if sparse.issparse(X) and not schema.has_sparse_categories else X
-
-    def _checked(self, X: Matrix, schema: Schema) -> Dataset:
-        return resolve_missing(Dataset(X), schema, self.missing, 1, X_is_finite=False)
 
     @property
     def _scales(self) -> bool:
@@ -197,11 +193,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             return X
         if not sparse.issparse(X):
             return (X - self.origins_) / self.units_
-        X = sparse.csr_array(X) - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(
-            [self.origins_]
-        )
+        origins = sparse.csr_array([self.origins_])[np.zeros(X.shape[0], int)]
+        X = sparse.csr_array(X) - origins
         X.data /= self.units_[X.indices]
         return X
+
+
+def measured_columns(X: Matrix) -> np.ndarray:
+    """Those with values other than 0 and 1. Standardised, a rare 1 would outweigh every measurement."""
+    values = X.data if sparse.issparse(X) else X
+    is_other = (values != 0) & (values != 1) & ~np.isnan(values)
+    return np.unique(X.indices[is_other]) if sparse.issparse(X) else np.flatnonzero(is_other.any(axis=0))
 
 
 def _holds_features(frame: Frame, schema: Schema) -> bool:

@@ -34,10 +34,10 @@ _QUANTITIES = {
 
 
 def learn_encoding(
-    header: Header, cells: Sequence[Cells], options: ReadOptions, note: Note
+    header: Header, cells: Sequence[Cells], options: ReadOptions, note: Note, target: Cells | None = None
 ) -> tuple[Matrix, Schema, Roles]:
-    """The feature matrix, how to build it again, and the other columns' roles."""
-    categorical = {header.resolve(name, "--categorical") for name in options.categorical}
+    """The feature matrix, its schema, and the other columns' roles. `target` is for a table that lacks it."""
+    categorical = header.nominal | {header.resolve(name, "--categorical") for name in options.categorical}
     numeric = {header.resolve(name, "--numeric") for name in options.numeric}
     undecided = [p for p in stated_roles(header, options).features if p not in categorical | numeric]
     named = [p for p in undecided if p not in header.row_labels]
@@ -48,6 +48,7 @@ def learn_encoding(
         if not column.empty().all():
             note(f"Column {quoted(column.name)} labels the rows and was left out; {keep} trains on it.")
     roles = training_roles(header, options, row_labels)
+    target = target if roles.target is None else cells[roles.target]
 
     features: list[tuple[Column, Cells]] = []
     for position in roles.features:
@@ -55,8 +56,8 @@ def learn_encoding(
         if position in numeric:
             numbers = column.numbers()
         elif position not in categorical:
-            numbers = _learn_numbers(column, is_first=position == roles.features[0])
-        if numbers is None and (categories := learn_categories(column)):
+            numbers = _learn_numbers(column, target, is_first=position == roles.features[0])
+        if numbers is None and (categories := column.categories()):
             features.append((Column(column.name, categories), column))
             note_similar_spellings(note, column.name, categories)
         elif numbers is not None and not pc.all(numbers.is_null(nan_is_null=True), min_count=0).as_py():
@@ -72,12 +73,12 @@ def learn_encoding(
     return feature_matrix(schema, [column for _, column in features], note), schema, roles
 
 
-def _learn_numbers(cells: Cells, *, is_first: bool) -> pa.ChunkedArray | None:
+def _learn_numbers(cells: Cells, target: Cells | None, *, is_first: bool) -> pa.ChunkedArray | None:
     """The column's numbers, or None if it holds categories. A column that is neither is refused."""
     name = shlex.quote(cells.name)
     numbers, words = cells.parse()
     if len(words) == 0:
-        if may_be_identifier(cells.name, numbers, is_first=is_first):
+        if may_be_identifier(cells.name, numbers, target, is_first=is_first):
             raise identifier_error(cells, "--numeric")
         return numbers
     if len(numbers) - numbers.null_count >= len(words):
@@ -97,10 +98,6 @@ def _learn_numbers(cells: Cells, *, is_first: bool) -> pa.ChunkedArray | None:
     if len(words) >= MIN_ROWS_TO_JUDGE and len(distinct) > 0.9 * len(words):
         raise identifier_error(cells, "--categorical")
     return None
-
-
-def learn_categories(cells: Cells) -> tuple[str, ...]:
-    return tuple(sorted(set(pc.unique(cells.text()).to_pylist()) - {""}))
 
 
 def note_similar_spellings(note: Note, column: str, values: Iterable[str]) -> None:

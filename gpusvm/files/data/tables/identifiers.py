@@ -19,6 +19,7 @@ _ROW_NUMBER_NAME = re.compile(
 )
 # Whole numbers drawn at random, with this many repeats expected, have none once in 20,000 times.
 _EXPECTED_REPEATS = 10
+_THINNEST_SAMPLE = 0.01  # of a table's rows; a choice that leaves prices and incomes alone
 
 
 def is_row_number(cells: Cells) -> bool:
@@ -29,21 +30,30 @@ def is_row_number(cells: Cells) -> bool:
     return values is not None and len(np.unique(values)) == len(values)
 
 
-def may_be_identifier(name: str, numbers: pa.ChunkedArray, *, is_first: bool) -> bool:
+def may_be_identifier(name: str, numbers: pa.ChunkedArray, target: Cells | None, *, is_first: bool) -> bool:
     """Whether the numbers are like the rows' own, in any order. Only the user can tell for sure."""
-    has_row_name, has_id_name = _ROW_NUMBER_NAME.fullmatch(plain_name(name)), _ID_NAME.search(name)
-    start = numbers[:100].drop_null()
-    is_repeated = not has_row_name and len(start.unique()) < len(start)  # spares most columns the sort
-    if is_repeated or (values := _whole_numbers(numbers)) is None:
+    if (values := _whole_numbers(numbers)) is None:
         return False
     count, distinct = len(values), np.unique(values)
+    has_row_name = _ROW_NUMBER_NAME.fullmatch(plain_name(name))
     if len(distinct) < count:  # as after sampling with replacement, or joining two tables
         return bool(has_row_name) and is_first and 2 * len(distinct) >= count
-    if has_id_name or has_row_name or (distinct[0] in (0, 1) and distinct[-1] - distinct[0] == count - 1):
+    if has_row_name or _ID_NAME.search(name) or (distinct[0] in (0, 1) and np.ptp(distinct) == count - 1):
         return True
     is_grid = np.ptp(steps := np.diff(distinct)) == 0 and steps[0] > 1
-    is_crowded = distinct[0] >= 0 and count**2 / 2 > _EXPECTED_REPEATS * distinct[-1]
-    return is_first and is_crowded and not is_grid
+    if distinct[0] < 0 or is_grid:
+        return False
+    if count**2 / 2 > _EXPECTED_REPEATS * distinct[-1]:
+        return True
+    return count >= _THINNEST_SAMPLE * distinct[-1] and target is not None and _sorts(numbers, target)
+
+
+def _sorts(numbers: pa.ChunkedArray, target: Cells) -> bool:
+    """Whether each class is one unbroken run of the numbers, over too many rows for chance."""
+    labels = target.names().data[np.argsort(numbers.to_numpy())]
+    labels = labels[labels != ""]
+    runs = 1 + np.count_nonzero(labels[1:] != labels[:-1])
+    return 1 < runs == len(np.unique(labels)) <= len(labels) / MIN_ROWS_TO_JUDGE
 
 
 def identifier_error(cells: Cells, keep_option: str) -> FileError:
@@ -56,9 +66,7 @@ def identifier_error(cells: Cells, keep_option: str) -> FileError:
 
 def _whole_numbers(numbers: pa.ChunkedArray) -> np.ndarray | None:
     """Those that are not missing, if all are whole and they are enough to judge by."""
-    for part in (numbers[:100], numbers):  # a look at the first rules most columns out
-        values = part.to_numpy()
-        values = values[np.isfinite(values)]
-        if (values != np.rint(values)).any():
-            return None
-    return values if len(values) >= max(MIN_ROWS_TO_JUDGE, len(numbers) / 2) else None
+    values = numbers.to_numpy()
+    values = values[np.isfinite(values)]
+    are_enough = len(values) >= max(MIN_ROWS_TO_JUDGE, len(numbers) / 2)
+    return values if are_enough and (values == np.rint(values)).all() else None
