@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from gpusvm.backends.memory import host_memory
 
@@ -50,6 +51,16 @@ def library_errors(
     except Exception as error:
         cause = str(error)[:200].strip().rstrip(".") or type(error).__name__
         raise FileError(f"{problem} ({cause}); {cure}") from error
+
+
+def damaged(part: str) -> FileError:
+    return FileError(f"the model is damaged ({part}); copy or train it again")
+
+
+def require(condition: Any, part: str) -> None:
+    """Of a model file."""
+    if not condition:
+        raise damaged(part)
 
 
 def require_memory(n_bytes: float, what: str) -> None:

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gpusvm
 from gpusvm import SVC, TableEncoder
+from tests.devices import ForeignArray
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -67,6 +68,37 @@ def test_messages_name_parameters():
         encoder = TableEncoder().fit(TABLE.sample(60, random_state=0).reset_index())
     with pytest.warns(UserWarning, match="'green'"):
         assert encoder.transform(pd.DataFrame({"size": [1], "colour": ["green"]})).tolist() == [[1, 0, 0]]
+
+
+@pytest.mark.parametrize("dtype", [bool, int, float])
+def test_a_table_that_its_user_encoded_is_scaled_alike(dtype):
+    table = TABLE.assign(colour=[f"c{row % 30:02}" for row in range(90)])
+    ours, theirs = TableEncoder(scale="standard"), pd.get_dummies(table, dtype=dtype)
+    np.testing.assert_allclose(ours.fit_transform(theirs), ours.fit_transform(table))
+
+
+def test_missing_cells_do_not_make_a_measurement_of_zeros_and_ones():
+    encoder = TableEncoder(scale="standard", missing="fill")
+    assert encoder.fit_transform(pd.DataFrame({"sold": [0, None, 1]})).tolist() == [[0], [0.5], [1]]
+
+
+@pytest.mark.parametrize("rows", [90, 9])
+def test_row_numbers_that_give_the_class_away_are_refused(rows):
+    table = TABLE.assign(n=np.random.default_rng(0).choice(100 * rows, 90, replace=False))
+    with pytest.raises(ValueError, match="'n' looks like an identifier"):
+        TableEncoder().fit(table, table.n > 50 * rows)
+    assert TableEncoder().fit(table, LABELS).n_features_in_ == 3
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("options", [{}, {"scale": "standard"}, {"missing": "fill"}], ids=str)
+def test_a_loaded_model_takes_its_feature_matrix_on_a_gpu(tmp_path, cuda, options):
+    gpusvm.save(make_pipeline(TableEncoder(**options), SVC()).fit(TABLE, LABELS), tmp_path / "model")
+    model, X = gpusvm.load(tmp_path / "model"), TableEncoder().fit_transform(TABLE)
+    if "missing" in options:
+        X[0, 0] = np.nan
+    expected = model.decision_function(X)
+    np.testing.assert_allclose(model.decision_function(ForeignArray(X)), expected, atol=1e-9)
 
 
 def test_misuse():

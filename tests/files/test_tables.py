@@ -104,6 +104,23 @@ def test_similar_spellings_stay_apart_and_are_reported(write):
     assert "'yes' and 'yes.'" in data.notes[1]
 
 
+def test_two_unicode_forms_are_one_category_and_one_label(write):
+    path = write("town,y\nGen\xe8ve,caf\xe9\nGene\u0300ve,cafe\u0301\nBern,tea\n")
+    whole, schema = train(path)
+    assert whole.notes == ()
+    for data in (whole, later(path, schema, labelled=True)):
+        assert (data.X.tolist(), data.y.tolist()) == ([[0, 1], [0, 1], [1, 0]], ["caf\xe9", "caf\xe9", "tea"])
+
+
+@pytest.mark.parametrize("share", [0.7, 0.1, 0.03])
+@pytest.mark.parametrize("order", [["n", "x", "y"], ["x", "n", "y"]])
+def test_a_sample_of_row_numbers_under_a_neutral_name(write, share, order):
+    table = pd.DataFrame({"n": range(1000), "x": 0.5, "y": np.repeat(["p", "q"], 500)})
+    path = write(table.sample(frac=share, random_state=0)[order].to_csv(index=False))
+    with refused(path, "--ignore n"):
+        train(path)
+
+
 def test_regression_targets_must_be_numbers(write):
     assert train(write("x,y\n1,007\n2,1.5\n"), regression=True)[0].y.tolist() == [7, 1.5]
     path = write("x,y\n1,2\n2,high\n")

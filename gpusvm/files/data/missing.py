@@ -1,6 +1,7 @@
 """Missing and non-finite values, treated alike in every format."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -49,17 +50,19 @@ def resolve_missing(data: Dataset, schema: Schema, policy: Missing, first_row: i
     keep = is_data & ~incomplete if policy == "drop" else is_data
 
     # A target, weight or group is never made up, so both drop and fill leave its row out.
+    unmasked: dict[str, Any] = {}
     for field, what in (("y", "target"), ("sample_weight", "weight"), ("groups", "group")):
-        if (column := getattr(data, field)) is None:
+        if (column := getattr(data, field)) is None or column.ndim == 2:  # a matrix of labels has no gaps
             continue
         values, absent = np.ma.getdata(column), np.ma.getmaskarray(column)
+        unmasked[field] = values
         if values.dtype.kind == "f":
             refuse(np.isinf(values), f"the {what} is infinite; correct it")
             absent = absent | np.isnan(values)
-        absent = absent.any(axis=1) if absent.ndim == 2 else absent
         if policy == "error":
             refuse(absent & is_data, f"the {what} is missing (empty or NaN); use --missing drop")
-        data, keep = replace(data, **{field: values}), keep & ~absent
+        keep = keep & ~absent
+    data = replace(data, **unmasked)
     if data.sample_weight is not None:
         refuse(data.sample_weight < 0, "the weight is negative; weights must be 0 or more")
     dropped, to_fill = int((is_data & ~keep).sum()), int((incomplete & keep).sum())

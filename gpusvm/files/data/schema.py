@@ -1,14 +1,13 @@
 """What a model remembers of its training file, so that any later file becomes the same feature matrix."""
 
 import json
-import math
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Literal, get_args
+from dataclasses import asdict, dataclass, is_dataclass
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from gpusvm.files.data.options import Missing
-from gpusvm.files.errors import FileError
+from gpusvm.files.errors import require
 
 LabelKind = Literal["number", "text", "boolean"]
 
@@ -95,24 +94,16 @@ class Schema:
         return json.loads(json.dumps(asdict(self)))
 
     @classmethod
-    def from_json(cls, stored: object) -> "Schema":
+    def from_json(cls, stored: dict[str, Any]) -> "Schema":
         """The inverse of `to_json`, for values that may come from a damaged file."""
-        if isinstance(stored, dict):
-            stored = {"label_names": [], **stored}  # version 1 had none
-        if not isinstance(stored, dict) or set(stored) != {field.name for field in fields(cls)}:
-            raise _damaged("fields")
-        for name, is_valid in _FIELD_CHECKS.items():
-            if not is_valid(stored[name]):
-                raise _damaged(name)
-        values = _with_tuples(stored)
-        values["columns"] = tuple(Column(**_with_tuples(column)) for column in stored["columns"])
-        schema = cls(**values)
-        if len(schema.feature_names) not in (0, schema.n_features):
-            raise _damaged("columns")
-        if len(schema.fill_values) not in (0, schema.n_features):
-            raise _damaged("fill_values")
-        if schema.file_columns and not {column.name for column in schema.columns} <= set(schema.file_columns):
-            raise _damaged("file_columns")
+        schema = _typed({"label_names": [], **stored}, cls, "fields")  # version 1 had no label names
+        names, widths = [column.name for column in schema.columns], (0, schema.n_features)
+        require(0 < schema.n_features <= MAX_FEATURES, "n_features")
+        require(len(set(names)) == len(names) and len(schema.feature_names) in widths, "columns")
+        require(all(column.width for column in schema.columns), "categories")
+        require(len(schema.fill_values) in widths and np.isfinite(schema.fill_values).all(), "fill_values")
+        require(schema.index_base in (None, 0, 1), "index_base")
+        require(set(names) <= set(schema.file_columns or names), "file_columns")
         return schema
 
 
@@ -125,41 +116,19 @@ def label_kind_of(estimator: Any) -> LabelKind:
     return "number" if classes is None else label_kind(np.array(list(classes)))
 
 
-def _damaged(part: str) -> FileError:
-    return FileError(f"the model's description of its input is damaged ({part}); copy or train it again")
-
-
-def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()}
-
-
-def _are_names(value: Any) -> bool:
-    return isinstance(value, list) and all(type(v) is str for v in value) and len(set(value)) == len(value)
-
-
-def _are_columns(value: Any) -> bool:
-    return (
-        isinstance(value, list)
-        and all(isinstance(column, dict) and set(column) == {"name", "categories"} for column in value)
-        and _are_names([column["name"] for column in value])
-        and all(c["categories"] is None or (c["categories"] and _are_names(c["categories"])) for c in value)
-    )
-
-
-_FIELD_CHECKS = {
-    "n_features": lambda value: type(value) is int and 0 < value <= MAX_FEATURES,
-    "columns": _are_columns,
-    "file_columns": _are_names,
-    "has_header": lambda value: type(value) is bool,
-    "target": lambda value: value is None or type(value) is str,
-    "id_column": lambda value: value is None or type(value) is str,
-    "label_kind": lambda value: value is None or value in get_args(LabelKind),
-    "label_names": _are_names,
-    "index_base": lambda value: value is None or (type(value) is int and value in (0, 1)),
-    "sparse": lambda value: type(value) is bool,
-    "any_width": lambda value: type(value) is bool,
-    "missing": lambda value: value in get_args(Missing),
-    "fill_values": lambda value: (
-        type(value) is list and all(type(v) is float and math.isfinite(v) for v in value)
-    ),
-}
+def _typed(value: Any, hint: Any, name: str) -> Any:
+    """A JSON value as the annotated type, so that a field's annotation is also its check."""
+    if is_dataclass(hint):
+        hints = get_type_hints(hint)
+        require(type(value) is dict and value.keys() == hints.keys(), name)
+        return hint(**{key: _typed(value[key], hints[key], key) for key in hints})  # type: ignore[operator]
+    arguments = get_args(hint)
+    if type(None) in arguments:
+        return None if value is None else _typed(value, arguments[0], name)
+    if get_origin(hint) is tuple:
+        require(type(value) is list, name)
+        entries = tuple(_typed(entry, arguments[0], name) for entry in value)
+        require(arguments[0] is not str or len(set(entries)) == len(entries), name)  # names are distinct
+        return entries
+    require(value in arguments if get_origin(hint) is Literal else type(value) is hint, name)
+    return value

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from gpusvm.files.atomic import atomic_write
 from gpusvm.files.data.libsvm_text import parse_lines
-from gpusvm.files.errors import FileError, FilePath, library_errors, quoted, reading, require_memory
+from gpusvm.files.errors import FileError, FilePath, library_errors, quoted, reading, require, require_memory
 
 # In the order of svm-train's -s and -t. The values are gpusvm's names for the same.
 SVM_TYPES = {
@@ -102,47 +102,42 @@ def read_libsvm_model(path: FilePath) -> LibsvmModel:
         with library_errors():
             lines = file.read().split("\n")
         # LIBSVM ends every line. Without this check, a file cut within its last vector would load.
-        _require(not lines.pop().strip(), "its last line is cut short")
-        header = _Header(lines)
+        require(not lines.pop().strip(), "its last line is cut short")
+        header = _Fields(lines)
         return _model(header, lines[header.length :])
 
 
-def _require(condition: Any, problem: str) -> None:
-    if not condition:
-        raise FileError(f"is a damaged LIBSVM model ({problem}); copy or train it again")
-
-
-class _Header:
+class _Fields:
     """The lines before the vectors. Each field is taken once, so that what is left over is unknown."""
 
     def __init__(self, lines: list[str]) -> None:
         self.fields: dict[str, list[str]] = {}
         self.length = 0
         while "SV" not in self.fields:
-            _require(self.length < len(lines), "it has no SV line")
+            require(self.length < len(lines), "it has no SV line")
             if words := lines[self.length].partition("#")[0].split():
                 name, *values = words
-                _require(self.fields.setdefault(name, values) == values, f"{quoted(name)} appears twice")
+                require(self.fields.setdefault(name, values) == values, f"{quoted(name)} appears twice")
             self.length += 1
         self._take("SV", 0)
 
     def _take(self, name: str, count: int) -> list[str]:
-        _require(name in self.fields, f"it has no {name} line")
+        require(name in self.fields, f"it has no {name} line")
         words = self.fields.pop(name)
-        _require(len(words) == count, f"{name} has {len(words)} values, not {count}")
+        require(len(words) == count, f"{name} has {len(words)} values, not {count}")
         return words
 
     def choice(self, name: str, choices: Any) -> str:
         [word] = self._take(name, 1)
-        _require(word in choices, f"unknown {name} {quoted(word)}")
+        require(word in choices, f"unknown {name} {quoted(word)}")
         return word
 
     def numbers(self, name: str, count: int = 1, least: float = -np.inf) -> np.ndarray:
         values = _finite(self._take(name, count), name)
-        _require((values >= least).all(), f"{name} is below {least}")
+        require((values >= least).all(), f"{name} is below {least}")
         if name not in _INTEGER_FIELDS:
             return values
-        _require((values == values.clip(-LARGEST_INTEGER - 1, LARGEST_INTEGER).round()).all(), f"bad {name}")
+        require((values == values.clip(-LARGEST_INTEGER - 1, LARGEST_INTEGER).round()).all(), f"bad {name}")
         return values.astype(np.int64)
 
 
@@ -151,11 +146,11 @@ def _finite(words: list[str], place: str) -> np.ndarray:
         values = np.array(words, np.float64)
     except ValueError:
         values = np.array([np.nan])
-    _require(np.isfinite(values).all(), f"{place} has a value that is not a finite number")
+    require(np.isfinite(values).all(), f"{place} has a value that is not a finite number")
     return values
 
 
-def _model(header: _Header, lines: list[str]) -> LibsvmModel:
+def _model(header: _Fields, lines: list[str]) -> LibsvmModel:
     svm_type, kernel_type = header.choice("svm_type", SVM_TYPES), header.choice("kernel_type", KERNEL_TYPES)
     parameters = {
         name: header.numbers(name, least=-np.inf if name == "coef0" else 0).item()
@@ -165,28 +160,28 @@ def _model(header: _Header, lines: list[str]) -> LibsvmModel:
     pairs, label, nr_sv = classes * (classes - 1) // 2, None, None
     if svm_type.endswith("svc"):
         label, nr_sv = header.numbers("label", classes), header.numbers("nr_sv", classes, least=0)
-        _require(len(set(label)) == classes, "a label appears twice")
-        _require(nr_sv.sum() == count, "nr_sv does not add up to total_sv")
+        require(len(set(label)) == classes, "a label appears twice")
+        require(nr_sv.sum() == count, "nr_sv does not add up to total_sv")
         optional = {"probA": pairs, "probB": pairs}
     else:
-        _require(classes == 2, f"nr_class must be 2 for {svm_type}")
+        require(classes == 2, f"nr_class must be 2 for {svm_type}")
         optional = {"prob_density_marks": DENSITY_MARKS} if svm_type == "one_class" else {"probA": 1}
     rho = header.numbers("rho", pairs)
     has_probability = optional.keys() <= header.fields.keys()
     probability = {name: header.numbers(name, size) for name, size in optional.items() if has_probability}
-    _require((np.diff(probability.get("prob_density_marks", [])) >= 0).all(), "prob_density_marks must rise")
+    require((np.diff(probability.get("prob_density_marks", [])) >= 0).all(), "prob_density_marks must rise")
     unknown = sorted(header.fields.keys() - _OPTIONAL_FIELDS)
-    _require(not unknown, f"unknown field {quoted(' '.join(unknown))}")
+    require(not unknown, f"unknown field {quoted(' '.join(unknown))}")
 
-    _require(len(lines) >= count, f"it has {len(lines)} of its {count} vectors")
+    require(len(lines) >= count, f"it has {len(lines)} of its {count} vectors")
     is_vector = re.compile(r"\s*[-+.0-9]").match  # LIBSVM ignores whatever a tool appends
-    _require(not any(map(is_vector, lines[count:])), f"it has more than its {count} vectors")
+    require(not any(map(is_vector, lines[count:])), f"it has more than its {count} vectors")
     coefficients, vectors = _vectors(lines[:count], classes - 1, header.length + 1)
     if kernel_type == "precomputed":
         serials = vectors.data
         one_each = (np.diff(vectors.indptr) == 1).all() and not vectors.indices.any()
         whole = (serials == serials.clip(1, LARGEST_INTEGER).round()).all()
-        _require(one_each and whole, "each vector of a precomputed kernel must be 0:serial_number")
+        require(one_each and whole, "each vector of a precomputed kernel must be 0:serial_number")
     return LibsvmModel(
         svm_type, kernel_type, parameters, rho, coefficients, vectors, label, nr_sv, probability
     )
@@ -196,10 +191,10 @@ def _vectors(lines: list[str], columns: int, first_line: int) -> tuple[np.ndarra
     coefficients, rows = [], []
     for number, line in enumerate(lines, first_line):
         words = line.split(None, columns)
-        _require(len(words) >= columns, f"line {number} has too few coefficients")
-        _require("#" not in line and "qid" not in line, f"line {number} has more than numbers")
+        require(len(words) >= columns, f"line {number} has too few coefficients")
+        require("#" not in line and "qid" not in line, f"line {number} has more than numbers")
         coefficients.append(_finite(words[:columns], f"line {number}"))
         rows.append("0 " + "".join(words[columns:]))  # now a line of a data file
     vectors = sparse.csr_array(parse_lines("\n".join(rows), first_line)[0])
-    _require(np.isfinite(vectors.data).all(), "a vector has a value that is not a finite number")
+    require(np.isfinite(vectors.data).all(), "a vector has a value that is not a finite number")
     return np.reshape(coefficients, (len(lines), columns)), vectors

@@ -12,19 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 from gpusvm.files.atomic import atomic_write
 from gpusvm.files.data.schema import Schema
 from gpusvm.files.data.tables.encoder import TableEncoder
-from gpusvm.files.errors import FilePath, reading
+from gpusvm.files.errors import FilePath, reading, require
 from gpusvm.files.exchange.libsvm_import import import_model
 from gpusvm.files.exchange.libsvm_model import is_libsvm_model, read_libsvm_model
-from gpusvm.files.models.archive import Part, read_archive, require, write_archive
+from gpusvm.files.models import preprocessing
+from gpusvm.files.models.archive import Part, read_archive, write_archive
 from gpusvm.files.models.input_schema import EncodedSVM, schema_of, with_schema
-from gpusvm.files.models.preprocessing import (
-    restored_encoder,
-    restored_step,
-    restored_target_scaling,
-    stored_encoder,
-    stored_step,
-    stored_target_scaling,
-)
 from gpusvm.files.models.steps import feature_steps, scales_target, steps_of, svm_of
 from gpusvm.files.models.svm import restored_svm, stored_svm
 
@@ -69,9 +62,10 @@ def read_model(path: FilePath) -> tuple[Any, Schema | None]:
 
 def _stored(step: Any, model: Any) -> Part:
     if scales_target(step):
-        return stored_target_scaling(step)
-    is_first = step is feature_steps(model)[0]
-    return stored_encoder(step) if type(step) is TableEncoder and is_first else stored_step(step)
+        return preprocessing.stored_target_scaling(step)
+    if type(step) is TableEncoder and step is feature_steps(model)[0]:
+        return preprocessing.stored_encoder(step)
+    return preprocessing.stored_step(step)
 
 
 def _step_names(model: Any) -> list[str] | None:
@@ -82,7 +76,8 @@ def _step_names(model: Any) -> list[str] | None:
 
 def _restored(parts: list[Part], header: Part) -> tuple[Any, Schema | None]:
     features = header.count("features", least=1)
-    schema = None if header.fields.get("schema") is None else Schema.from_json(header.fields["schema"])
+    stored = header.value("schema", dict, type(None))
+    schema = None if stored is None else Schema.from_json(stored)
     require(schema is None or schema.n_features == features, "features")
     model = _assembled(parts, header, features, schema)
     for step, following in pairwise([*feature_steps(model), svm_of(model)]):
@@ -99,9 +94,9 @@ def _assembled(parts: list[Part], owner: Part, features: int, schema: Schema | N
     require(0 < count <= len(parts) and (names is None or len(set(names)) == count), "steps")
     *front, last = parts[:count]
     steps = [
-        restored_encoder(part, None if place else schema)
+        preprocessing.restored_encoder(part, None if place else schema)
         if part.fields.get("type") == "TableEncoder"
-        else _with_input(restored_step(part, features), part, features)
+        else _with_input(preprocessing.restored_step(part, features), part, features)
         for place, part in enumerate(front)
     ]
     if count == len(parts):
@@ -109,7 +104,9 @@ def _assembled(parts: list[Part], owner: Part, features: int, schema: Schema | N
     else:
         regressor = _assembled(parts[count:], last, features, None if front else schema)
         require(is_regressor(regressor), "steps")
-        steps.append(restored_target_scaling(last, regressor, len(svm_of(regressor).intercept_)))
+        steps.append(
+            preprocessing.restored_target_scaling(last, regressor, len(svm_of(regressor).intercept_))
+        )
     if names is None:
         return steps[0]
     is_from_file = len(parts) == 2 and getattr(steps[0], "schema", None) and steps[0].scale is None

@@ -1,9 +1,9 @@
 """The steps that may come before the SVM, stored by their documented attributes."""
 
-from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyRegressor
@@ -11,32 +11,24 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpusvm.files.data.schema import Schema
 from gpusvm.files.data.tables.encoder import SCALERS, TableEncoder, column_names
-from gpusvm.files.errors import FileError, library_errors
-from gpusvm.files.models.archive import Part, damaged, require
+from gpusvm.files.errors import FileError, damaged, library_errors, require
+from gpusvm.files.models.archive import Part
 from gpusvm.files.models.parameters import restored_parameters, stored_parameters
 from gpusvm.sklearn_compat import fills_in_float32, has_flat_target
 
-
-class _Layout(NamedTuple):
-    module: str  # imported on use: sklearn.impute is slow to load
-    parameters: str
-    arrays: str  # attributes with a value for each feature, less their final underscore
-
-
+# Each step's parameters, and its attributes with a value for each feature, less their final underscore.
 _LAYOUTS = {
-    "SimpleImputer": _Layout("sklearn.impute", "strategy fill_value keep_empty_features copy", "statistics"),
-    "StandardScaler": _Layout("sklearn.preprocessing", "with_mean with_std copy", "mean var scale"),
-    "MinMaxScaler": _Layout(
-        "sklearn.preprocessing", "feature_range clip copy", "min scale data_min data_max data_range"
-    ),
-    "MaxAbsScaler": _Layout("sklearn.preprocessing", "clip copy", "scale max_abs"),
+    "SimpleImputer": ("strategy fill_value keep_empty_features copy", "statistics"),
+    "StandardScaler": ("with_mean with_std copy", "mean var scale"),
+    "MinMaxScaler": ("feature_range clip copy", "min scale data_min data_max data_range"),
+    "MaxAbsScaler": ("clip copy", "scale max_abs"),
 }
 _TARGET_SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler")
 _COLUMN_LISTS = ("categorical", "numeric", "ignore")
 
 
 def _class_named(name: str) -> Any:
-    return getattr(import_module(_LAYOUTS[name].module), name)
+    return getattr(sklearn.preprocessing if name in _TARGET_SCALERS else sklearn.impute, name)
 
 
 def stored_step(step: Any) -> Part:
@@ -47,10 +39,10 @@ def stored_step(step: Any) -> Part:
             f"{', '.join(_LAYOUTS)}. Save the SVM alone, or pickle the pipeline."
         )
     check_is_fitted(step)
-    layout = _LAYOUTS[name]
-    parameters = {key: getattr(step, key, False) for key in layout.parameters.split()}
+    keys, attributes = map(str.split, _LAYOUTS[name])
+    parameters = {key: getattr(step, key, False) for key in keys}
     fields: dict[str, Any] = {"type": name, "parameters": stored_parameters(parameters)}
-    arrays = {key: array for key in layout.arrays.split() if (array := getattr(step, f"{key}_")) is not None}
+    arrays = {key: array for key in attributes if (array := getattr(step, f"{key}_")) is not None}
     if name == "SimpleImputer":
         fills_nan = isinstance(step.missing_values, float) and np.isnan(step.missing_values)
         arrays["statistics"] = step.statistics_.astype(np.float64)
@@ -67,8 +59,8 @@ def stored_step(step: Any) -> Part:
 
 def restored_step(part: Part, features: int) -> Any:
     name = part.choice("type", _LAYOUTS)
-    layout, parameters = _LAYOUTS[name], restored_parameters(part)
-    require(set(parameters) == set(layout.parameters.split()), f"parameters of {name}")
+    (keys, attributes), parameters = map(str.split, _LAYOUTS[name]), restored_parameters(part)
+    require(set(parameters) == set(keys), f"parameters of {name}")
     step = _class_named(name)()
     if not hasattr(step, "clip") and parameters.pop("clip", False):  # MaxAbsScaler has it from version 1.8
         raise FileError(f"has a {name} that clips, which this scikit-learn lacks; upgrade scikit-learn")
@@ -78,7 +70,7 @@ def restored_step(part: Part, features: int) -> Any:
     precision = part.choice("precision", ("float32", "float64")) if name == "SimpleImputer" else "float64"
     with library_errors():
         step.fit(np.zeros((1, 1), precision))
-    for key in layout.arrays.split():
+    for key in attributes:
         if getattr(step, f"{key}_") is not None:
             setattr(step, f"{key}_", part.array(key, "f2 f4 f8", features))
     if name != "SimpleImputer":
@@ -111,11 +103,9 @@ def restored_encoder(part: Part, schema: Schema | None) -> TableEncoder:
         id_column=part.value("id_column", str, type(None)),
         schema=schema if part.value("schema_given", bool) else None,
     )
-    encoder.schema_ = schema
-    encoder.origins_, encoder.units_ = (
-        part.array(key, "f8", schema.n_features) for key in ("origins", "units")
-    )
-    require((encoder.units_ > 0).all(), "units")
+    origins, units = (part.array(key, "f8", schema.n_features) for key in ("origins", "units"))
+    require((units > 0).all(), "units")
+    encoder.schema_, encoder.origins_, encoder.units_ = schema, origins, units
     return encoder
 
 

@@ -50,9 +50,9 @@ def may_be_identifier(name: str, numbers: pa.ChunkedArray, target: Cells | None,
 
 def _sorts(numbers: pa.ChunkedArray, target: Cells) -> bool:
     """Whether each class is one unbroken run of the numbers, over too many rows for chance."""
-    labels = target.names().data[np.argsort(numbers.to_numpy())]
+    labels = np.ma.getdata(target.names())[np.argsort(numbers.to_numpy())]
     labels = labels[labels != ""]
-    runs = 1 + np.count_nonzero(labels[1:] != labels[:-1])
+    runs = 1 + int(np.count_nonzero(labels[1:] != labels[:-1]))
     return 1 < runs == len(np.unique(labels)) <= len(labels) / MIN_ROWS_TO_JUDGE
 
 
