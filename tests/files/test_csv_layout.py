@@ -143,6 +143,11 @@ def test_row_labels_under_no_name_are_not_a_feature(write):
     assert (data.X.tolist(), data.y.tolist()) == ([[1.5], [2.5]], ["p", "q"])
 
 
+def test_the_header_of_a_pandas_frame_with_no_names(write):
+    data, schema = train(write(",0,1,2,3\n7,.5,.6,.7,p\n2,.1,.2,.3,q\n"))
+    assert (data.X.tolist(), schema.target) == ([[0.5, 0.6, 0.7], [0.1, 0.2, 0.3]], "3")
+
+
 def test_empty_rows_do_not_stop_training_or_evaluation(write):
     path = write(CLEAN.replace("\n", "\n,,,\n"))
     whole, schema = train(path)

@@ -40,6 +40,24 @@ def test_columns_of_mixed_objects_and_of_categories():
     assert encoder.transform(later).tolist() == [[1, 0, 0, 0, 1]]
 
 
+def test_numbers_of_a_categorical_type_are_categories():
+    encoder = TableEncoder().fit(pd.DataFrame({"zone": pd.Categorical([1, 2, 10])}))
+    assert encoder.transform(pd.DataFrame({"zone": [2.0]})).tolist() == [[0, 0, 1]]
+
+
+@pytest.mark.parametrize("form", [TABLE.iloc[0], TABLE.to_numpy(), pl.from_pandas(TABLE).lazy()])
+def test_a_table_that_is_no_frame_is_told_the_cure(form):
+    with pytest.raises(ValueError, match="pandas or polars DataFrame"):
+        TableEncoder().fit(TABLE).transform(form)
+
+
+@pytest.mark.parametrize("column", [[0, 0.5, 0.6, 1], [0, 1e-9, 3e-9], [0, 0, 2], [0.5, 0.5], [7, 7]])
+def test_measurements_are_standardised(column):
+    frame = pd.DataFrame({"x": column})
+    expected = StandardScaler().fit_transform(frame)
+    np.testing.assert_allclose(TableEncoder(scale="standard").fit_transform(frame), expected)
+
+
 def test_polars_categories_dates_and_nan():
     frame = pl.DataFrame({"kind": ["p", None, "q"], "code": [1.0, np.nan, 2.0], "day": [1, 1, 2]})
     frame = frame.cast({"kind": pl.Categorical, "day": pl.Date})

@@ -154,6 +154,14 @@ def test_npy_is_a_table_without_a_header(tmp_path, small_chunks, order):
         assert later(tmp_path / "X.npy", schema).X.tolist() == X.tolist()
 
 
+def test_row_numbers_in_an_npy_file_are_asked_about(tmp_path):
+    np.save(path := tmp_path / "data.npy", np.c_[np.arange(10)[::-1], X, Y])
+    with refused(path, "--ignore 1", "--numeric 1"):
+        train(path)
+    assert train(path, ignore=("1",))[0].X.tolist() == X.tolist()
+    assert train(path, numeric=("1",))[1].n_features == 4
+
+
 def test_a_dense_archive_loads_no_slow_library(npz):
     script = (
         "import sys; from gpusvm.files.data.reading import read_training; read_training(sys.argv[1]); "

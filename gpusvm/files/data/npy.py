@@ -7,6 +7,7 @@ import numpy as np
 from gpusvm.files.data.arrays import by_row, mapped, require_matrix, row_chunks
 from gpusvm.files.data.columns import Header, later_roles, position_names, stated_roles, training_roles
 from gpusvm.files.data.dataset import Dataset
+from gpusvm.files.data.identifiers import identifier_error, may_be_identifier
 from gpusvm.files.data.labels import whole_as_integers
 from gpusvm.files.data.schema import Column, Schema
 from gpusvm.files.data.source import DataFile
@@ -24,6 +25,10 @@ def read(source: DataFile) -> Iterator[tuple[Dataset, Schema]]:
     if schema is None:
         roles = (stated_roles if options.labels else training_roles)(header, options)
         schema = header.schema(roles, [Column(header.names[position]) for position in roles.features])
+        if not options.labels and (first := schema.columns[0].name) not in options.numeric:
+            target = None if roles.target is None else array[:, roles.target]
+            if may_be_identifier(first, array[:, roles.features[0]], target, is_first=True):
+                raise identifier_error(first, "--numeric")
     elif schema.has_categories:
         raise FileError(
             "holds only numbers, and the model takes text columns too; give a CSV or Parquet file"

@@ -22,7 +22,7 @@ _TABLE_OPTIONS = _COLUMN_OPTIONS | {"ignore", "categorical", "numeric"}
 _FORMATS = {
     "npz": ("npz", _COLUMN_OPTIONS | {"array"}),
     "mat": ("mat", _COLUMN_OPTIONS | {"array"}),
-    "npy": ("npy", _COLUMN_OPTIONS | {"ignore", "labels"}),
+    "npy": ("npy", _COLUMN_OPTIONS | {"ignore", "numeric", "labels"}),
     "libsvm": ("libsvm_text", set()),
     "csv": ("tables.csv_rows", _TABLE_OPTIONS),
     "parquet": ("tables.parquet", _TABLE_OPTIONS),

@@ -109,7 +109,7 @@ def read_archive(file: BinaryIO) -> tuple[list[Part], Part]:
         raise not_a_model
     if (version := header.count("version", least=1)) > VERSION:
         raise FileError(
-            f"has format version {version}, and this gpusvm reads only up to {VERSION}; upgrade gpusvm"
+            f"has format version {version}, and this gpusvm reads up to {VERSION}; upgrade gpusvm"
         )
     members = archive.zip.infolist()
     require(all(member.compress_type == zipfile.ZIP_STORED for member in members), "it is compressed")

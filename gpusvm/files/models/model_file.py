@@ -104,9 +104,7 @@ def _assembled(parts: list[Part], owner: Part, features: int, schema: Schema | N
     else:
         regressor = _assembled(parts[count:], last, features, None if front else schema)
         require(is_regressor(regressor), "steps")
-        steps.append(
-            preprocessing.restored_target_scaling(last, regressor, len(svm_of(regressor).intercept_))
-        )
+        steps.append(preprocessing.restored_target_scaling(last, regressor))
     if names is None:
         return steps[0]
     is_from_file = len(parts) == 2 and getattr(steps[0], "schema", None) and steps[0].scale is None

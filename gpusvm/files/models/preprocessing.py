@@ -9,11 +9,13 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyRegressor
 from sklearn.utils.validation import check_is_fitted
 
+from gpusvm.files.data.scaler import MeasurementScaler
 from gpusvm.files.data.schema import Schema
 from gpusvm.files.data.tables.encoder import SCALERS, TableEncoder, column_names
 from gpusvm.files.errors import FileError, damaged, library_errors, require
 from gpusvm.files.models.archive import Part
 from gpusvm.files.models.parameters import restored_parameters, stored_parameters
+from gpusvm.files.models.steps import svm_of
 from gpusvm.sklearn_compat import fills_in_float32, has_flat_target
 
 # Each step's parameters, and its attributes with a value for each feature, less their final underscore.
@@ -32,8 +34,8 @@ def _class_named(name: str) -> Any:
 
 
 def stored_step(step: Any) -> Part:
-    name = type(step).__name__
-    if name not in _LAYOUTS or type(step) is not _class_named(name):
+    kind = sklearn.preprocessing.StandardScaler if type(step) is MeasurementScaler else type(step)
+    if (name := kind.__name__) not in _LAYOUTS or kind is not _class_named(name):
         raise ValueError(
             f"A model file cannot hold the step {name}; before the SVM it takes a TableEncoder, then "
             f"{', '.join(_LAYOUTS)}. Save the SVM alone, or pickle the pipeline."
@@ -126,11 +128,11 @@ def stored_target_scaling(model: TransformedTargetRegressor) -> Part:
     return Part(fields, scaler.arrays)
 
 
-def restored_target_scaling(part: Part, regressor: Any, outputs: int) -> TransformedTargetRegressor:
+def restored_target_scaling(part: Part, regressor: Any) -> TransformedTargetRegressor:
     part.choice("type", ["TransformedTargetRegressor"])
     stored = Part(part.value("transformer", dict), part.arrays)
     stored.choice("type", _TARGET_SCALERS)
-    scaler = restored_step(stored, outputs)
+    scaler = restored_step(stored, outputs := len(svm_of(regressor).intercept_))
     scaler.n_features_in_ = outputs
     # A token fit sets what scikit-learn keeps in private: whether predictions are a vector or a column.
     model = TransformedTargetRegressor(DummyRegressor())

@@ -222,7 +222,8 @@ def _header_signs(rows: list[_Row]) -> tuple[list[bool], list[bool]]:
 
 def _has_header(rows: list[_Row], schema: Schema | None) -> bool:
     first = rows[0].cells
-    if _names_model_columns(rows[0], schema):
+    numbered = [str(position) for position in range(len(first))]  # as pandas names columns by default
+    if _names_model_columns(rows[0], schema) or (len(first) > 4 and first[:-1] == ["", *numbered[:-2]]):
         return True
     if len(rows) == 1:
         return schema is None and not any(map(_is_number, first))
@@ -231,7 +232,7 @@ def _has_header(rows: list[_Row], schema: Schema | None) -> bool:
         return schema is None and all(above_categories)
     if sum(above_numbers) >= len(above_numbers) / 2:
         return True
-    is_numbered = len(first) > 3 and first[:-1] == [str(p) for p in range(len(first) - 1)]  # pandas' default
+    is_numbered = len(first) > 3 and first[:-1] == numbered[:-1]
     has_new_categories = schema is None and above_categories and all(above_categories)
     if any(above_numbers) or is_numbered or has_new_categories:
         raise FileError(

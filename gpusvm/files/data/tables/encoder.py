@@ -20,12 +20,12 @@ from gpusvm.files.data.columns import Header, later_roles
 from gpusvm.files.data.dataset import Dataset, Matrix
 from gpusvm.files.data.missing import fill_values, filled, resolve_missing
 from gpusvm.files.data.options import ReadOptions
+from gpusvm.files.data.scaler import MeasurementScaler
 from gpusvm.files.data.schema import Schema
-from gpusvm.files.data.tables.cells import Cells
 from gpusvm.files.data.tables.features import learn_encoding
 from gpusvm.files.data.tables.frames import Frame, is_frame
 from gpusvm.files.data.tables.matrix import feature_matrix
-from gpusvm.files.errors import FileError
+from gpusvm.files.errors import FileError, library_errors
 
 SCALERS = {"standard": StandardScaler, "minmax": MinMaxScaler}
 
@@ -137,10 +137,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.schema_ = replace(schema, fill_values=fill_values(X, schema))
         self.origins_, self.units_ = np.zeros(schema.n_features), np.ones(schema.n_features)
         X = filled(data, self.schema_).X
-        if self.scale and len(numeric := np.intersect1d(schema.numeric_features, measured_columns(data.X))):
+        if self.scale and len(numeric := schema.numeric_features):
             numbers = X[:, numeric].toarray() if sparse.issparse(X) else X[:, numeric]
-            scaler = SCALERS[self.scale]().fit(numbers.astype(np.float64, copy=False))
             standard = self.scale == "standard"
+            scaler = (MeasurementScaler() if standard else MinMaxScaler()).fit(numbers.astype(np.float64))
             self.origins_[numeric] = scaler.mean_ if standard else scaler.data_min_
             self.units_[numeric] = scaler.scale_ if standard else 1 / scaler.scale_
         return self._scaled(X)
@@ -161,8 +161,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             unlabelled=True,
         )
         cells = [frame.cells(position, name) for position, name in enumerate(header.names)]
-        has_labels = not is_on_device(y) and np.shape(y) == (len(cells[0].values),) if cells else False
-        target = Cells("y", pa.chunked_array([np.asarray(y).astype(str)])) if has_labels else None
+        header.nominal = {p for p, column in enumerate(cells) if pa.types.is_dictionary(column.values.type)}
+        has_labels = not is_on_device(y) and np.shape(y) == (len(X),)
+        target = np.asarray(y).astype(str) if has_labels else None
         return learn_encoding(header, cells, options, _warn, target)[:2]
 
     def _encoded(self, X: Any, schema: Schema) -> Matrix:
@@ -176,7 +177,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             return feature_matrix(schema, cells, _warn)
         if is_on_device(X):
             X = (X if isinstance(X, DeviceMatrix) else DeviceMatrix(X))[np.arange(X.shape[0])]
-        X = check_array(X, "csr", dtype=_FLOATS, ensure_all_finite=False, estimator=self, input_name="X")
+        with library_errors("is not a feature matrix", "give the table as a pandas or polars DataFrame"):
+            X = check_array(X, "csr", dtype=_FLOATS, ensure_all_finite=False)
         if X.shape[1] != schema.n_features:
             raise ValueError(
                 f"X has {X.shape[1]} features, but TableEncoder is expecting {schema.n_features} features as "
@@ -199,13 +201,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return X
 
 
-def measured_columns(X: Matrix) -> np.ndarray:
-    """Those with values other than 0 and 1. Standardised, a rare 1 would outweigh every measurement."""
-    values = X.data if sparse.issparse(X) else X
-    is_other = (values != 0) & (values != 1) & ~np.isnan(values)
-    return np.unique(X.indices[is_other]) if sparse.issparse(X) else np.flatnonzero(is_other.any(axis=0))
-
-
 def _holds_features(frame: Frame, schema: Schema) -> bool:
     """Whether the frame is the one-hot encoded matrix, and not the table."""
     if frame.has_names:
@@ -225,6 +220,8 @@ def _warn(text: str, topic: str | None = None) -> None:
 def _with_parameters(message: str) -> str:
     """Messages name the command line's options, and here the cure is the parameter of the same name."""
     message = message.replace("--missing fill or --missing drop", "TableEncoder's missing='fill'")
+    message = re.sub(r"name the others with .*", "give only those, in the order of training", message)
+    message = re.sub(r", or check --decimal|check --decimal and --skip-rows, ", "", message)
     message = re.sub(rf"--id-column {_SHELL_WORD}", r"id_column='\1\2'", message)
     return re.sub(rf"--(categorical|numeric|ignore) {_SHELL_WORD}", r"\1=['\2\3']", message)
 

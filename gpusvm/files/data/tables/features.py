@@ -6,20 +6,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusvm.files.data.columns import Header, Roles, plain_name, stated_roles, training_roles
 from gpusvm.files.data.dataset import Matrix, Note
-from gpusvm.files.data.options import ReadOptions
-from gpusvm.files.data.schema import Column, Schema
-from gpusvm.files.data.tables.cells import Cells
-from gpusvm.files.data.tables.identifiers import (
+from gpusvm.files.data.identifiers import (
     MIN_ROWS_TO_JUDGE,
     identifier_error,
     is_row_number,
     may_be_identifier,
 )
+from gpusvm.files.data.options import ReadOptions
+from gpusvm.files.data.schema import Column, Schema
+from gpusvm.files.data.tables.cells import Cells
 from gpusvm.files.data.tables.matrix import feature_matrix
 from gpusvm.files.errors import FileError, quoted
 
@@ -34,21 +35,22 @@ _QUANTITIES = {
 
 
 def learn_encoding(
-    header: Header, cells: Sequence[Cells], options: ReadOptions, note: Note, target: Cells | None = None
+    header: Header, cells: Sequence[Cells], options: ReadOptions, note: Note, target: np.ndarray | None = None
 ) -> tuple[Matrix, Schema, Roles]:
     """The feature matrix, its schema, and the other columns' roles. `target` is for a table that lacks it."""
     categorical = header.nominal | {header.resolve(name, "--categorical") for name in options.categorical}
     numeric = {header.resolve(name, "--numeric") for name in options.numeric}
     undecided = [p for p in stated_roles(header, options).features if p not in categorical | numeric]
     named = [p for p in undecided if p not in header.row_labels]
-    numbered = set(takewhile(lambda position: is_row_number(cells[position]), named))  # these come first
+    numbered = set(takewhile(lambda p: is_row_number(cells[p].name, cells[p].parse()[0].to_numpy()), named))
     row_labels = [p for p in undecided if p in header.row_labels or p in numbered]
     for column in (cells[position] for position in row_labels):
         keep = f"{'--categorical' if len(column.parse()[1]) else '--numeric'} {shlex.quote(column.name)}"
         if not column.empty().all():
             note(f"Column {quoted(column.name)} labels the rows and was left out; {keep} trains on it.")
     roles = training_roles(header, options, row_labels)
-    target = target if roles.target is None else cells[roles.target]
+    if roles.target is not None and not options.regression:
+        target = cells[roles.target].names()
 
     features: list[tuple[Column, Cells]] = []
     for position in roles.features:
@@ -73,13 +75,13 @@ def learn_encoding(
     return feature_matrix(schema, [column for _, column in features], note), schema, roles
 
 
-def _learn_numbers(cells: Cells, target: Cells | None, *, is_first: bool) -> pa.ChunkedArray | None:
+def _learn_numbers(cells: Cells, target: np.ndarray | None, *, is_first: bool) -> pa.ChunkedArray | None:
     """The column's numbers, or None if it holds categories. A column that is neither is refused."""
     name = shlex.quote(cells.name)
     numbers, words = cells.parse()
     if len(words) == 0:
-        if may_be_identifier(cells.name, numbers, target, is_first=is_first):
-            raise identifier_error(cells, "--numeric")
+        if may_be_identifier(cells.name, numbers.to_numpy(), target, is_first=is_first):
+            raise identifier_error(cells.name, "--numeric")
         return numbers
     if len(numbers) - numbers.null_count >= len(words):
         raise cells.error(
@@ -96,7 +98,7 @@ def _learn_numbers(cells: Cells, target: Cells | None, *, is_first: bool) -> pa.
                 words[0], f"{problem}; write plain numbers, or use --categorical {name} or --ignore {name}"
             )
     if len(words) >= MIN_ROWS_TO_JUDGE and len(distinct) > 0.9 * len(words):
-        raise identifier_error(cells, "--categorical")
+        raise identifier_error(cells.name, "--categorical")
     return None
 
 

@@ -4,10 +4,8 @@ import re
 import shlex
 
 import numpy as np
-import pyarrow as pa
 
 from gpusvm.files.data.columns import plain_name
-from gpusvm.files.data.tables.cells import Cells
 from gpusvm.files.errors import FileError, quoted
 
 MIN_ROWS_TO_JUDGE = 10  # in fewer, any column's values may all differ
@@ -22,15 +20,13 @@ _EXPECTED_REPEATS = 10
 _THINNEST_SAMPLE = 0.01  # of a table's rows; a choice that leaves prices and incomes alone
 
 
-def is_row_number(cells: Cells) -> bool:
+def is_row_number(name: str, numbers: np.ndarray) -> bool:
     """Whether the column is named as a row's number and has a new whole number in every row."""
-    if not _ROW_NUMBER_NAME.fullmatch(plain_name(cells.name)):
-        return False
-    values = _whole_numbers(cells.parse()[0])
+    values = _whole_numbers(numbers) if _ROW_NUMBER_NAME.fullmatch(plain_name(name)) else None
     return values is not None and len(np.unique(values)) == len(values)
 
 
-def may_be_identifier(name: str, numbers: pa.ChunkedArray, target: Cells | None, *, is_first: bool) -> bool:
+def may_be_identifier(name: str, numbers: np.ndarray, target: np.ndarray | None, *, is_first: bool) -> bool:
     """Whether the numbers are like the rows' own, in any order. Only the user can tell for sure."""
     if (values := _whole_numbers(numbers)) is None:
         return False
@@ -48,25 +44,23 @@ def may_be_identifier(name: str, numbers: pa.ChunkedArray, target: Cells | None,
     return count >= _THINNEST_SAMPLE * distinct[-1] and target is not None and _sorts(numbers, target)
 
 
-def _sorts(numbers: pa.ChunkedArray, target: Cells) -> bool:
+def _sorts(numbers: np.ndarray, target: np.ndarray) -> bool:
     """Whether each class is one unbroken run of the numbers, over too many rows for chance."""
-    labels = np.ma.getdata(target.names())[np.argsort(numbers.to_numpy())]
-    labels = labels[labels != ""]
+    labels = np.ma.compressed(target[np.argsort(numbers)])
     runs = 1 + int(np.count_nonzero(labels[1:] != labels[:-1]))
     return 1 < runs == len(np.unique(labels)) <= len(labels) / MIN_ROWS_TO_JUDGE
 
 
-def identifier_error(cells: Cells, keep_option: str) -> FileError:
-    name = shlex.quote(cells.name)
+def identifier_error(column: str, keep_option: str) -> FileError:
+    name = shlex.quote(column)
     return FileError(
-        f"column {quoted(cells.name)} looks like an identifier, with a new value in most rows; "
+        f"column {quoted(column)} looks like an identifier, with a new value in most rows; "
         f"use --id-column {name} or --ignore {name}, or {keep_option} {name} to train on it"
     )
 
 
-def _whole_numbers(numbers: pa.ChunkedArray) -> np.ndarray | None:
+def _whole_numbers(numbers: np.ndarray) -> np.ndarray | None:
     """Those that are not missing, if all are whole and they are enough to judge by."""
-    values = numbers.to_numpy()
-    values = values[np.isfinite(values)]
+    values = numbers[np.isfinite(numbers)].astype(np.float64)
     are_enough = len(values) >= max(MIN_ROWS_TO_JUDGE, len(numbers) / 2)
     return values if are_enough and (values == np.rint(values)).all() else None
