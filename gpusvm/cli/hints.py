@@ -58,26 +58,29 @@ def is_nearly_constant(regressor: Any, data: Dataset) -> bool:
     return variation < _FLAT_SHARE * spread <= np.ptp(sample.y.astype(np.float64))  # the targets do vary
 
 
-def hint_at_constant_fit(model: Any, data: Dataset, given: Collection[str]) -> None:
+def hint_at_constant_fit(model: Any, data: Dataset, given: Collection[str], is_tuned: bool) -> None:
     """`given` names the parameters that the user set. An unconverged fit has a warning of its own."""
     if svm_of(model).fit_status_ or data.y is None:
         return
     if is_regressor(model) and is_nearly_constant(model, data):
-        suspects = [flag(name) for name in ("C", "epsilon", "tol", "gamma") if name in given]
-        cure = f"leave out {' and '.join(suspects)}, whose defaults follow the data's units"
-        say("Hint", f"the model is nearly constant; {cure if suspects else _advice(model)}")
+        say("Hint", f"the model is nearly constant; {_advice(model, given, is_tuned)}")
     if is_classifier(model):
         # Rows of every class, so that a rare class that the model does find is not missed.
         rows = _sample(data, data.n_rows)
-        firsts = rows[np.unique(data.y[rows], axis=0, return_index=True)[1]]
-        hint_if_one_class(model, model.predict(data.X[np.union1d(rows[:_SAMPLE_ROWS], firsts)]))
+        labels = data.y.reshape(data.n_rows, -1)[rows, 0]
+        count = -(-_SAMPLE_ROWS // len(classes := np.unique(labels)))
+        rows = np.concatenate([rows[labels == label][:count] for label in classes])
+        hint_if_one_class(model, model.predict(data.X[rows]), given, is_tuned)
 
 
-def hint_if_one_class(model: Any, predicted: np.ndarray) -> None:
+def hint_if_one_class(
+    model: Any, predicted: Any, given: Collection[str] = (), is_tuned: bool = False
+) -> None:
     """For rows that are known to be of several classes."""
     if (predicted == predicted[0]).all():
         label = quoted(predicted[0]) if predicted.ndim == 1 else "the same labels"
-        say("Hint", f"the model predicts {label} for all {len(predicted):,} rows tried; {_advice(model)}")
+        advice = _advice(model, given, is_tuned)
+        say("Hint", f"the model predicts {label} for all {len(predicted):,} rows tried; {advice}")
 
 
 def hint_if_flat(model: Any, data: Dataset) -> None:
@@ -86,14 +89,16 @@ def hint_if_flat(model: Any, data: Dataset) -> None:
         say("Hint", f"every row has nearly the same score; check the file's units, or {_advice(model)}")
 
 
-def _advice(model: Any) -> str:
-    """Only what the model has not had already."""
+def _advice(model: Any, given: Collection[str] = (), is_tuned: bool = False) -> str:
+    """Only what has not been tried on this model."""
     svm = svm_of(model)
+    suspects = [flag(name) for name in ("C", "epsilon", "tol", "gamma") if name in given]
     is_scaled = svm.kernel == "precomputed" or any("Scaler" in name for name in preprocessing_names(model))
     cures = {
+        f"the default {' and '.join(suspects)}": suspects,
         "--scale standard": not is_scaled,
         "--class-weight balanced": is_classifier(svm) and svm.class_weight != "balanced",
         "-k rbf": svm.kernel not in ("rbf", "precomputed"),
-        "the settings that gpusvm tune finds": True,
+        "features that say more of the target" if is_tuned else "what gpusvm tune finds": True,
     }
-    return "train with " + " or ".join(cure for cure, applies in cures.items() if applies)
+    return "try training with " + ", or ".join(cure for cure, applies in cures.items() if applies)

@@ -9,12 +9,13 @@ from sklearn.base import is_classifier
 
 from ..backends import gpu_index, open_backend
 from ..estimators.progress import status_display
+from ..estimators.targets import MOST_CLASSES
 from ..files.data.dataset import Dataset, rows_per_chunk
 from ..files.data.labels import find_label
 from ..files.data.options import ReadOptions
 from ..files.data.reading import read_chunks
 from ..files.data.schema import Schema
-from ..files.errors import listed, quoted
+from ..files.errors import listed
 from ..files.models.model_file import read_model
 from ..files.models.steps import output_count, svm_of
 from .messages import say
@@ -48,10 +49,14 @@ def data_paths(path: str, options: ReadOptions) -> list[Any]:
 def report_reading(data: Dataset) -> None:
     for note in data.notes:
         say("Note", note)
-    if data.dropped_rows:
-        say("Note", f"left out {counted(data.dropped_rows, 'row')} with a missing value")
-    if data.filled_rows:
-        say("Note", f"filled in the training mean in {counted(data.filled_rows, 'row')} with a missing value")
+    _report_missing(data.dropped_rows, data.filled_rows)
+
+
+def _report_missing(dropped: int, filled: int) -> None:
+    if dropped:
+        say("Note", f"left out {counted(dropped, 'row')} with a missing value")
+    if filled:
+        say("Note", f"filled in the training mean in {counted(filled, 'row')} with a missing value")
 
 
 def stream(
@@ -63,7 +68,8 @@ def stream(
     share = ""
     with status_display("predicting", not quiet) as show:
         for chunk in read_chunks(path, schema, options, labelled=labelled):
-            report_reading(Dataset(None, notes=chunk.notes))
+            for note in chunk.notes:
+                say("Note", note)
             for first in range(0, chunk.n_rows, step):
                 show(counted(rows + first, "row") + share)
                 yield chunk.take(slice(first, first + step))
@@ -71,12 +77,14 @@ def stream(
             dropped += chunk.dropped_rows
             filled += chunk.filled_rows
             share = "" if chunk.progress is None else f", {chunk.progress:.0%} of the file"
-    report_reading(Dataset(None, dropped_rows=dropped, filled_rows=filled))
+    _report_missing(dropped, filled)
 
 
 def as_model_labels(y: np.ndarray, model: Any) -> np.ndarray:
     """A later file's labels, spelled as the classifier's own."""
     classes, (labels, places) = model.classes_.tolist(), np.unique(y, return_inverse=True)
+    if len(labels) > 2 * MOST_CLASSES:
+        raise ValueError(f"the target has {len(labels):,} different values; check --target")
     found = {label: find_label(label, classes) for label in labels.tolist()}
     if unknown := [label for label, match in found.items() if match is None]:
         problem = f"the model was not trained on the labels {listed(unknown)}"
@@ -86,21 +94,3 @@ def as_model_labels(y: np.ndarray, model: Any) -> np.ndarray:
     if respelled := {label: match for label, match in found.items() if match not in (None, label)}:
         say("Note", f"took the labels {listed([*respelled])} as the model's {listed([*respelled.values()])}")
     return np.array([respelled.get(label, label) for label in found])[places]
-
-
-def as_inliers(y: np.ndarray | None, outlier: str | None) -> np.ndarray:
-    """Labels for scoring a one-class model: -1 where they are `outlier`, and 1 elsewhere."""
-    if y is None or y.ndim == 2:
-        raise ValueError("scoring a one-class model needs a label for each row; name them with --target")
-    labels = np.unique(y).tolist()
-    if outlier is None:
-        signs = {label: find_label(label, [-1, 1]) for label in labels}
-        if None in signs.values():
-            raise ValueError(
-                f"the labels are {listed(labels)}, not 1 for inliers and -1 for outliers; "
-                "say which marks an outlier with --outlier LABEL"
-            )
-        return np.array([signs[label] for label in y.tolist()])
-    if (label := find_label(outlier, labels)) is None:
-        raise ValueError(f"--outlier names {quoted(outlier)}, but the labels are {listed(labels)}")
-    return np.where(y == label, -1, 1)

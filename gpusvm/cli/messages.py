@@ -1,12 +1,10 @@
 """What goes to standard error, and the exit codes."""
 
-import re
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
-from typing import NoReturn
 
 import click
 
@@ -35,30 +33,6 @@ def flag(parameter: str) -> str:
     return "-C" if parameter == "C" else f"--{parameter.replace('_', '-')}"
 
 
-def stop(code: Exit) -> NoReturn:
-    raise click.exceptions.Exit(int(code))
-
-
-@contextmanager
-def reworded(wording: Mapping[str, str]) -> Iterator[None]:
-    """Put the estimators' warnings and errors in a command's words, by each pattern and its replacement."""
-
-    def reword(message: object) -> str:
-        # scikit-learn reports failed fits with tracebacks. Its first line and the last error are enough.
-        text = re.sub(r"(?s)\n.*Traceback.*\n  [^\n]*\n(\w+Error: )?", " ", str(message).strip())
-        for pattern, replacement in wording.items():
-            text = re.sub(pattern, replacement, text)
-        return text
-
-    with warnings.catch_warnings():
-        show = warnings.showwarning
-        warnings.showwarning = lambda message, *rest, **more: show(reword(message), *rest, **more)
-        try:
-            yield
-        except (ValueError, MemoryError) as error:
-            raise (ValueError if isinstance(error, ValueError) else MemoryError)(reword(error)) from error
-
-
 @contextmanager
 def plain_messages() -> Iterator[None]:
     """A line for each distinct warning; a line and an exit code for each failure that a user can cause."""
@@ -78,21 +52,19 @@ def plain_messages() -> Iterator[None]:
             yield
         except KeyboardInterrupt:
             say("Error", "interrupted")
-            stop(Exit.INTERRUPTED)
-        except BrokenPipeError:  # as with `| head`; click ends quietly
+            sys.exit(Exit.INTERRUPTED)
+        except (BrokenPipeError, click.exceptions.Exit, click.Abort):  # click ends quietly, as for `| head`
             raise
         except MemoryError as error:
             say("Error", str(error) or "out of memory; use less data or a larger machine")
-            stop(Exit.NO_MEMORY)
+            sys.exit(Exit.NO_MEMORY)
         except (ValueError, OSError, ModuleNotFoundError) as error:
             say("Error", error)
-            stop(Exit.BAD_INPUT)
-        except (click.exceptions.Exit, click.Abort):  # these are RuntimeErrors too
-            raise
+            sys.exit(Exit.BAD_INPUT)
         except RuntimeError as error:
             from ..backends import DeviceError
 
             if not isinstance(error, DeviceError):
                 raise
             say("Error", error)
-            stop(Exit.NO_DEVICE)
+            sys.exit(Exit.NO_DEVICE)

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
-from ..estimators.targets import MOST_CLASSES
-
 
 def regression_metrics(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> dict[str, Any]:
     mean = np.broadcast_to(np.average(y, axis=0, weights=weights), y.shape)
@@ -51,8 +49,6 @@ def classification_metrics(
         array.astype(str) if array.dtype.kind in "OS" else array for array in (classes, y, predicted)
     )
     labels = np.union1d(classes, y)
-    if len(labels) > 2 * MOST_CLASSES:
-        raise ValueError(f"the target has {len(np.unique(y)):,} different values; check --target")
     truth, guesses, known = (np.searchsorted(labels, values) for values in (y, predicted, classes))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of classes that the file lacks
         confusion = metrics.confusion_matrix(

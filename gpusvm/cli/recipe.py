@@ -1,5 +1,6 @@
 """From a command's options to training data and an unfitted model."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 from ..estimators.progress import status_display
 from ..files.data.dataset import Dataset
-from ..files.data.labels import as_kind, find_label, looks_like_quantity, target_spread
+from ..files.data.labels import as_classes, find_label, target_spread
 from ..files.data.libsvm_text import trained_serials
 from ..files.data.options import ReadOptions
 from ..files.data.reading import read_training
@@ -22,8 +23,9 @@ from ..matrices import dense_if_cheap
 from .description import KERNELS_USING
 from .inputs import report_reading
 from .messages import flag, say
+from .wording import reworded
 
-_MOST_NUMBERED_CLASSES = 256  # the estimators take any more only as text, unless they are numbered in a run
+_PLAIN_WORDS = ("kernel", "device", "probability")  # in a message, these are not the parameters
 
 
 @dataclass(frozen=True)
@@ -52,27 +54,12 @@ class Recipe:
     def kernel(self) -> str:
         return self.parameters.get("kernel", "rbf")
 
-    @property
-    def wording(self) -> dict[str, str]:
-        """For `reworded`: options in place of Python's names, and no advice that cannot apply."""
-        can_scale = not self.scale and self.kernel != "precomputed"
-        return {
-            r"The '(\w+)' parameter of \w+": r"\1",
-            r"(\(max_iter=\d+\)\.).*": r"\1 Raise max_iter, or leave it out.",
-            r"Consider pre-processing.*": "Try --scale standard." if can_scale else "",
-            r", or scale the features": ", or try --scale standard" if can_scale else "",
-            r"StandardScaler, or | Use `zero_division`.*": "",
-            r" or (the )?degree": r"\g<0>" if self.kernel == "poly" else "",
-            r" or nu\b": r"\g<0>" if hasattr(self.estimator_class(), "nu") else "",
-            r"\b(max|memory|class)_(iter|time|limit|weight)\b": r"--\1-\2",
-            r"\b(tol|nu|gamma|degree|coef0|epsilon|multiclass(?==))\b": r"--\1",
-            r"\bC\b(?!')": "-C",
-            r"(-[-\w]+)='?([^\s',;)]+)'?": r"\1 \2",
-            r"(number of splits )?n_splits=(\d+)": r"the number of folds (\2)",
-            r"\bSVC\b": "-e svc",
-            r"\bSVR\b": "-e svr",
-            r"\bOneClassSVM\b": "-e one-class",
-        }
+    def reworded(self, svm: Any) -> AbstractContextManager[None]:
+        flags = {name: flag(name) for name in svm.get_params() if name not in _PLAIN_WORDS}
+        flags |= {"SVC": "-e svc", "SVR": "-e svr", "OneClassSVM": "-e one-class"}
+        return reworded(
+            svm, flags, None if self.scale or self.kernel == "precomputed" else "--scale standard"
+        )
 
     def spread(self, data: Dataset) -> float | None:
         """In regression, the unit of the default C, epsilon and tol."""
@@ -100,7 +87,7 @@ class Recipe:
                 say("Note", "the data stays sparse, so --scale divides each feature and does not shift it")
         if self.estimator.endswith("svc") and data.y is not None and data.y.ndim == 1:
             target = f"{path}: the target" + (f" {quoted(schema.target)}" if schema.target else "")
-            y = _as_classes(data.y, target, self.has_classes)
+            y = as_classes(data.y, target, self.has_classes)
             data, schema = replace(data, y=y), replace(schema, label_kind=label_kind(y))
         return data, schema
 
@@ -129,31 +116,6 @@ def svm_keywords(model: Any, **keywords: Any) -> dict[str, Any]:
     """Keywords for `model.fit` or `model.set_params` that reach the SVM, in a pipeline or not."""
     prefix = f"{SVM_STEP}__" if isinstance(model, Pipeline) else ""
     return {prefix + name: value for name, value in keywords.items()}
-
-
-def _as_classes(y: np.ndarray, target: str, is_stated: bool) -> np.ndarray:
-    """The labels as the estimators take them. Unless `is_stated`, what looks like a quantity is refused."""
-    values, counts = np.unique(y, return_counts=True)
-    if len(values) == 1:
-        raise ValueError(
-            f"{target} has only one class, {quoted(y[0])}; "
-            "add rows of another, check --target, or use --estimator one-class"
-        )
-    has_fractions = y.dtype.kind == "f" and (values != np.rint(values)).any()
-    is_many = len(values) > _MOST_NUMBERED_CLASSES
-    if is_stated:
-        return as_kind(y, "text") if has_fractions or is_many else y
-    if has_fractions or (label_kind(y) == "number" and looks_like_quantity(counts)):
-        raise ValueError(
-            f"{target} looks like regression, with {len(values):,} different numbers from {values[0]:g} to "
-            f"{values[-1]:g}; use --estimator svr or another --target, or give --classes if they are classes"
-        )
-    if is_many and np.mean(counts == 1) > 0.5:
-        raise ValueError(
-            f"{target} has {len(values):,} different values, such as {quoted(y[0])}, most in one row only; "
-            "check --target, write plain numbers for --estimator svr, or give --classes if they are classes"
-        )
-    return y
 
 
 def _class_weights(given: tuple[Any, ...], y: Any) -> str | dict[Any, float]:

@@ -1,5 +1,6 @@
 """What `train` and `tune` share: read the file, fit, save and report."""
 
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from ..files.models.steps import svm_of
 from .description import describe, summary_fields
 from .hints import hint_at_constant_fit, hint_at_scaling
 from .inputs import data_paths, require_device
-from .messages import Exit, reworded, stop
+from .messages import Exit
 from .recipe import Recipe, svm_keywords
 from .results import print_fields, print_json
 
@@ -39,12 +40,12 @@ class Training:
         """The figures of `--json`."""
         model, data, started = self.model, self.data, time.perf_counter()
         svm = svm_of(model).set_params(verbose=True, **parameters)
-        with reworded(self.recipe.wording):
+        with self.recipe.reworded(svm):
             model.fit(data.X, data.y, **svm_keywords(model, sample_weight=data.sample_weight))
         svm.set_params(verbose=False)
         seconds = time.perf_counter() - started
         save(with_schema(model, self.schema), self.output)
-        hint_at_constant_fit(model, data, self.recipe.parameters)
+        hint_at_constant_fit(model, data, self.recipe.parameters, is_tuned=bool(parameters))
         figures = {"model": self.output, **describe(model, self.schema), "seconds": seconds}
         return figures | {"target_spread": self.recipe.spread(data)}
 
@@ -63,7 +64,7 @@ def report(figures: dict[str, Any], scores: dict[str, Any] | None, as_json: bool
         }
         print_fields(summary_fields(figures) | more)
     if not figures["converged"]:
-        stop(Exit.UNCONVERGED)
+        sys.exit(Exit.UNCONVERGED)
 
 
 def _score_line(scores: dict[str, Any]) -> str:

@@ -20,11 +20,11 @@ from ..estimators.search.journal import Journal
 from ..estimators.search.runner import run_trials
 from ..estimators.search.study import Findings, Study, Trial
 from ..files.data.dataset import Dataset
+from ..files.data.labels import as_inliers
 from ..files.models.input_schema import SVM_STEP
 from ..files.models.steps import svm_of
 from ..sklearn_compat import metric_needs_probabilities, metric_takes_weights
-from .inputs import as_inliers
-from .messages import reworded, say
+from .messages import say
 from .recipe import svm_keywords
 from .results import counted
 from .training import Training
@@ -104,7 +104,7 @@ def cross_validated(
         if len(search.journal):
             say("Note", f"resuming with {counted(len(search.journal), 'finished fit')} from {journal}")
     weights = {} if data.sample_weight is None else svm_keywords(model, sample_weight=data.sample_weight)
-    with reworded(recipe.wording):
+    with recipe.reworded(svm_of(model)):
         search.fit(data.X, data.y, groups=data.groups, **weights)
     if np.isnan(search.best_score_):
         raise ValueError(f"no setting could be trained and scored by {metric} on every fold")

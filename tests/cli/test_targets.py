@@ -92,7 +92,7 @@ def test_a_search_is_the_same_job_in_any_unit(run, options):
 @pytest.mark.parametrize(("unit", "option"), [(1e5, "-C 1"), (1e-3, "--epsilon 0.1")])
 def test_a_nearly_constant_model_gets_one_hint(run, unit, option):
     result = run(f"train {write('npz', X, CURVE * unit)} -e svr {option} --cv 3")
-    assert result.stderr.startswith(f"Hint: the model is nearly constant; leave out {option.split()[0]},")
+    assert f"nearly constant; try training with the default {option.split()[0]}," in result.stderr
     assert result.stderr.count("\n") == 1
 
 

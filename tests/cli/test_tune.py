@@ -146,7 +146,7 @@ def test_one_class_needs_labelled_outliers():
 @pytest.mark.parametrize(
     ("options", "code", "message"),
     [
-        ("-C 0,1", 2, "-C must be"),
+        ("-C 0,1", 2, "not in the range x>0"),
         ("-C 1:2", 2, "LOW:HIGH:COUNT"),
         ("--gamma 5:1:3", 2, "0 < LOW < HIGH"),
         ("--nu 0.1", 2, "does not apply"),

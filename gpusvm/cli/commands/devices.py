@@ -1,10 +1,11 @@
 """gpusvm devices"""
 
+import sys
 from dataclasses import asdict
 
 import click
 
-from ..messages import Exit, stop
+from ..messages import Exit
 from ..results import counted, json_option, print_json, print_table
 
 
@@ -42,7 +43,7 @@ def devices(as_json: bool) -> None:
             )
         print_table([*rows, ("auto", f"uses {auto}")])
     if gpus and all(gpu.problem for gpu in gpus):
-        stop(Exit.NO_DEVICE)
+        sys.exit(Exit.NO_DEVICE)
 
 
 def _free(memory: int | None) -> str:

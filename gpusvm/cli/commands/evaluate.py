@@ -12,6 +12,7 @@ from ..options.model import device_option, memory_option
 from ..results import json_option, print_fields, print_json, print_table
 
 _WIDEST_MATRIX = 30
+_ERRORS_FOR_A_HINT = 5  # a good model may well miss the only few rows of a class
 
 
 @click.command()
@@ -36,10 +37,11 @@ def evaluate(
     import numpy as np
     from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
+    from gpusvm.files.data.labels import as_inliers
     from gpusvm.files.models.steps import output_count, svm_of
 
     from ..hints import hint_if_one_class
-    from ..inputs import as_inliers, as_model_labels, load_model, stream
+    from ..inputs import as_model_labels, load_model, stream
     from ..metrics import classification_metrics, multilabel_metrics, regression_metrics
     from ..outputs import predict_with
 
@@ -74,7 +76,7 @@ def evaluate(
     else:
         y = as_model_labels(y, model)
         result |= classification_metrics(y, predicted, scores, model.classes_, weights)
-    if is_classifier(model) and (y != y[0]).any():
+    if is_classifier(model) and (y != y[0]).any() and np.sum(y != predicted) >= _ERRORS_FOR_A_HINT:
         hint_if_one_class(model, predicted)
     (print_json if as_json else _print_report)(result)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ..messages import flag, reworded, say
+from ..messages import flag, say
 from ..options.data import data_options, outlier_option
 from ..options.model import model_options, output_option
 from ..options.search import FOLDS, GRID_OPTIONS, grid_options, metric_option
@@ -54,7 +54,7 @@ def tune(
     from ..training import Training, report
     from ..validation import cross_validated
 
-    _check_grid(recipe, grid)
+    recipe.check_applies(grid)
     with _on_cluster(scheduler):
         training = Training(recipe, path, reading, output)
         check_output(journal := Path(f"{training.output}.progress"), training.inputs)
@@ -69,20 +69,6 @@ def tune(
     if not as_json:
         _print_ranking(scores, top)
     report(figures | scores | {"best_params": best}, scores, as_json)
-
-
-def _check_grid(recipe: Any, grid: dict[str, list[Any]]) -> None:
-    """Refuse an option that the estimator lacks, or a value outside its range, before any file is read."""
-    from gpusvm.sklearn_compat import check_parameters
-
-    recipe.check_applies(grid)
-    try:
-        with reworded(recipe.wording):
-            for name, values in grid.items():
-                for value in values:
-                    check_parameters(recipe.estimator_class(**{name: value}))
-    except ValueError as error:
-        raise click.UsageError(str(error)) from None
 
 
 @contextmanager
@@ -100,6 +86,12 @@ def _on_cluster(scheduler: str | None) -> Iterator[None]:
         yield
 
 
+def _remark(result: dict[str, Any]) -> str:
+    return (
+        "failed" if math.isnan(result["mean_test_score"]) else "" if result["converged"] else "not converged"
+    )
+
+
 def _print_ranking(scores: dict[str, Any], top: int) -> None:
     results = scores["results"]
     rows = [
@@ -108,11 +100,7 @@ def _print_ranking(scores: dict[str, Any], top: int) -> None:
             *(value if isinstance(value, str) else f"{value:g}" for value in result["params"].values()),
             *(f"{result[name]:.5g}" for name in ("mean_train_score", "mean_test_score")),
             f"{result['std_test_score']:.2g}",
-            "failed"
-            if math.isnan(result["mean_test_score"])
-            else ""
-            if result["converged"]
-            else "not converged",
+            _remark(result),
         ]
         for result in results[:top]
     ]

@@ -1,5 +1,6 @@
 """The lines that LIBSVM's programs print. Scripts parse them, so the wording is LIBSVM's."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,42 +9,26 @@ from gpusvm.files.exchange.libsvm_import import pairs_in, unpacked
 from gpusvm.files.exchange.libsvm_model import LibsvmModel
 
 
-class Score:
-    """Running totals of predictions against the truth."""
+def _regression_lines(truth: np.ndarray, predicted: np.ndarray, before: str, after: str) -> str:
+    with warnings.catch_warnings(action="ignore"):  # of a constant, LIBSVM prints NaN too
+        correlation = np.corrcoef(truth, predicted)[0, 1]
+    return (
+        f"{before}Mean squared error = {np.mean((truth - predicted) ** 2):g}{after}\n"
+        f"{before}Squared correlation coefficient = {correlation**2:g}{after}"
+    )
 
-    def __init__(self) -> None:
-        self.rows, self.correct, self.squared_error = 0, 0, 0.0
-        self._origin = np.zeros(2)  # the first row: sums about it keep their digits
-        self._sums, self._products = np.zeros(2), np.zeros((2, 2))
 
-    def add(self, truth: np.ndarray, predicted: np.ndarray) -> None:
-        both = np.column_stack([truth, predicted]).astype(np.float64)
-        self._origin = self._origin if self.rows else both[0]
-        self.rows += len(both)
-        self.correct += int(np.sum(truth == predicted))
-        self.squared_error += np.square(both[:, 0] - both[:, 1]).sum()
-        both = both - self._origin
-        self._sums += both.sum(axis=0)
-        self._products += both.T @ both
+def validation_lines(truth: np.ndarray, predicted: np.ndarray, regression: bool) -> str:
+    if regression:
+        return _regression_lines(truth, predicted, "Cross Validation ", "")
+    return f"Cross Validation Accuracy = {100 * np.sum(truth == predicted) / len(truth):g}%"
 
-    def _regression_lines(self, before: str, after: str) -> str:
-        scatter = self._products - np.outer(self._sums, self._sums) / self.rows
-        with np.errstate(invalid="ignore", divide="ignore"):
-            correlation = scatter[0, 1] ** 2 / (scatter[0, 0] * scatter[1, 1])
-        return (
-            f"{before}Mean squared error = {self.squared_error / self.rows:g}{after}\n"
-            f"{before}Squared correlation coefficient = {correlation:g}{after}"
-        )
 
-    def cross_validation_lines(self, regression: bool) -> str:
-        if regression:
-            return self._regression_lines("Cross Validation ", "")
-        return f"Cross Validation Accuracy = {100 * self.correct / self.rows:g}%"
-
-    def test_lines(self, regression: bool) -> str:
-        if regression:
-            return self._regression_lines("", " (regression)")
-        return f"Accuracy = {self.correct / self.rows * 100:g}% ({self.correct}/{self.rows}) (classification)"
+def prediction_lines(truth: np.ndarray, predicted: np.ndarray, regression: bool) -> str:
+    if regression:
+        return _regression_lines(truth, predicted, "", " (regression)")
+    correct = np.sum(truth == predicted)
+    return f"Accuracy = {correct / len(truth) * 100:g}% ({correct}/{len(truth)}) (classification)"
 
 
 def noise_lines(scale: float, gap: str = "") -> str:

@@ -57,9 +57,9 @@ def _predict(model: "LibsvmModel", path: str, output: str, with_chances: bool, q
     from gpusvm.files.exchange.libsvm_import import import_model
 
     from ..inputs import stream
-    from .lines import Score
+    from .lines import prediction_lines
 
-    (svm, schema), score = import_model(model), Score()
+    (svm, schema), pairs = import_model(model), []
     with atomic_write(output) as file:
         if with_chances:
             names = (
@@ -71,9 +71,9 @@ def _predict(model: "LibsvmModel", path: str, output: str, with_chances: bool, q
                 raise FileError(f"each row needs 0:N and at least {schema.n_features} kernel values", path)
             table = _with_chances(model, svm, chunk.X) if with_chances else svm.predict(chunk.X)[:, None]
             np.savetxt(file, table, ["%.17g"] + ["%g"] * (table.shape[1] - 1))
-            assert chunk.y is not None
-            score.add(chunk.y, table[:, 0])
-    return score.test_lines(model.is_regression)
+            pairs.append(np.array([chunk.y, table[:, 0]], np.float64))
+    truth, predicted = np.hstack(pairs)
+    return prediction_lines(truth, predicted, model.is_regression)
 
 
 def _with_chances(model: "LibsvmModel", svm: Any, X: Any) -> Any:

@@ -1,10 +1,15 @@
 """gsvm-train: svm-train's flags, defaults, model file and result lines."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 from ..messages import plain_messages
+from ..options.model import POSITIVE
+from ..wording import reworded
+
+_FLAGS = {"C": "-c", "nu": "-n", "tol": "-e", "epsilon": "-p", "degree": "-d", "SVC": "-s 0", "SVR": "-s 3"}
 
 
 class _Command(click.Command):
@@ -19,9 +24,6 @@ def _option(flag: str, name: str, kind: Any, default: float | None, help: str) -
     return click.option(flag, name, type=kind, default=default, show_default=True, metavar="X", help=help)
 
 
-_POSITIVE = click.FloatRange(0, min_open=True)
-
-
 @click.command(cls=_Command, no_args_is_help=True, context_settings={"max_content_width": 110})
 @_option(
     "-s", "svm_type", click.IntRange(0, 4), 0, "0 C-SVC, 1 nu-SVC, 2 one-class, 3 epsilon-SVR, 4 nu-SVR."
@@ -33,8 +35,8 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @_option("-c", "C", float, 1, "The cost of errors, for -s 0, 3 and 4.")
 @_option("-n", "nu", float, 0.5, "nu, for -s 1, 2 and 4.")
 @_option("-p", "epsilon", float, 0.1, "The tube's half-width, for -s 3.")
-@_option("-m", "cache_size", _POSITIVE, 100, "No effect: the cache follows the free memory.")
-@_option("-e", "tol", _POSITIVE, 0.001, "The KKT violation to reach.")
+@_option("-m", "cache_size", POSITIVE, 100, "No effect: the cache follows the free memory.")
+@_option("-e", "tol", POSITIVE, 0.001, "The KKT violation to reach.")
 @_option("-h", "shrinking", click.IntRange(0, 1), 1, "Whether to shrink.")
 @_option("-b", "probability", click.IntRange(0, 1), 0, "Whether to fit a probability model.")
 @click.option(
@@ -52,19 +54,20 @@ def main(path: str, output: str | None, folds: int | None, quiet: bool, **flags:
       gsvm-train -c 8 -g 0.5 -w1 2 train.txt train.model
     """
     with plain_messages():
-        from pathlib import Path
-
         from gpusvm.files.atomic import check_output
         from gpusvm.files.exchange.libsvm_model import write_libsvm_model
 
         from .trainer import Trainer
 
-        if folds:
-            click.echo(Trainer(path, quiet, **flags).cross_validation_lines(folds))
-            return
         output = output or f"{Path(path).name}.model"
-        check_output(output, [path])
-        model, lines = Trainer(path, quiet, **flags).train()
+        if not folds:
+            check_output(output, [path])
+        trainer = Trainer(path, quiet, **flags)
+        with reworded(trainer.svm, _FLAGS, "svm-scale"):
+            if folds:
+                click.echo(trainer.cross_validation_lines(folds))
+                return
+            model, lines = trainer.train()
         if not quiet:
             click.echo("\n".join(lines))
         write_libsvm_model(model, output)

@@ -18,26 +18,11 @@ from gpusvm.files.exchange.libsvm_export import export_model, libsvm_labels
 from gpusvm.files.exchange.libsvm_model import DENSITY_MARKS, KERNEL_TYPES, SVM_TYPES, LibsvmModel
 
 from ..hints import is_nearly_constant
-from ..messages import reworded, say
+from ..messages import say
 from .folds import label_order, libsvm_folds
-from .lines import Score, fit_lines, noise_lines
+from .lines import fit_lines, noise_lines, validation_lines
 
 _NOISE_FOLDS = 5
-
-#: For `reworded`: LIBSVM's flags in place of Python's names.
-_WORDING = {
-    r"The '(\w+)' parameter of \w+": r"\1",
-    r"Consider pre-processing.*": "Try svm-scale.",
-    r"StandardScaler, or --scale standard": "svm-scale",
-    r"; max_iter sets another|, or pass class_weight='balanced'|pass them as text, or ": "",
-    r"\btol=?": "-e ",
-    r"\bnu\b": "nu (-n)",
-    r"\bC\b(?!=)": "C (-c)",
-    r"\bepsilon\b": "epsilon (-p)",
-    r"\bdegree\b": "degree (-d)",
-    r"\bSVC\b": "-s 0",
-    r"\bSVR\b": "-s 3",
-}
 
 
 class Trainer:
@@ -84,7 +69,6 @@ class Trainer:
                 say("Warning", f"-w{label} has no effect: no row has that label")
         return by_class
 
-    @reworded(_WORDING)
     def train(self) -> tuple[LibsvmModel, list[str]]:
         """The model, and the lines that describe its fit."""
         if self.classifies and len(self.classes) == 1:
@@ -94,7 +78,7 @@ class Trainer:
         if self.regresses and self.verbose and is_nearly_constant(self.svm, Dataset(self.X, self.y)):
             spread = target_spread(self.y)
             flags = f"-c {spread:.3g} -p {spread / 10:.3g} -e {spread / 1000:.3g}"
-            say("Hint", f"the model is nearly constant; in the targets' units, try {flags}, and svm-scale")
+            say("Hint", f"the model is nearly constant; try {flags}, on features scaled by svm-scale")
         order = label_order(self.y) if self.classifies else None
         model = export_model(self.svm, 0, order)
         lines = fit_lines(self.svm, model, self.X, self.y)
@@ -119,13 +103,10 @@ class Trainer:
             label=self.classes, nr_sv=np.zeros(1, int), probability=probability,
         )  # fmt: skip
 
-    @reworded(_WORDING)
     def cross_validation_lines(self, folds: int) -> str:
         if folds > len(self.y):
             say("Warning", f"-v {folds} is more than the {len(self.y)} rows; leaving one out at a time")
-        score = Score()
-        score.add(self.y, self._held_out(folds))
-        return score.cross_validation_lines(self.regresses)
+        return validation_lines(self.y, self._held_out(folds), self.regresses)
 
     def _held_out(self, folds: int) -> np.ndarray:
         splits = libsvm_folds(self.y, folds, stratified=self.classifies)

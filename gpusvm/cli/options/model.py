@@ -5,16 +5,30 @@ from typing import Any
 
 import click
 
+from ..messages import flag
 from .groups import Decorator, option_group
 
 ESTIMATORS = {"svc": "SVC", "nu-svc": "NuSVC", "svr": "SVR", "nu-svr": "NuSVR", "one-class": "OneClassSVM"}
 KERNELS = ("rbf", "linear", "poly", "sigmoid", "laplace", "cosine", "tanimoto", "precomputed")
 
-_POSITIVE = click.FloatRange(0, min_open=True)
+POSITIVE = click.FloatRange(0, min_open=True)
+
+#: What reads and checks each numeric parameter's text.
+NUMBER_TYPES: dict[str, Any] = {
+    "C": POSITIVE,
+    "gamma": lambda text: text if text in ("scale", "auto") else click.FloatRange(0)(text),
+    "degree": click.IntRange(0),
+    "coef0": float,
+    "nu": click.FloatRange(0, 1, min_open=True),
+    "epsilon": click.FloatRange(0),
+    "tol": POSITIVE,
+    "max_iter": click.IntRange(-1),
+    "max_time": POSITIVE,
+}
 
 
-def gamma_value(text: str) -> str | float:
-    return text if text in ("scale", "auto") else float(text)
+def _number(name: str, help: str) -> Decorator:
+    return click.option(flag(name), name, type=NUMBER_TYPES[name], metavar="X", help=help)
 
 
 def _class_weight(text: str) -> str | tuple[str, float]:
@@ -59,30 +73,14 @@ _OPTIONS: dict[str, Decorator] = {
         "--classes", is_flag=True, help="The target is classes, even if it looks like a quantity."
     ),
     "kernel": click.option("--kernel", "-k", type=click.Choice(KERNELS), help="[default: rbf]"),
-    "C": click.option(
-        "-C",
-        "C",
-        type=_POSITIVE,
-        metavar="X",
-        help="The cost of errors; inf is the hard margin. [default: 1; for regression, the targets' spread]",
+    "C": _number(
+        "C", "The cost of errors; inf is the hard margin. [default: 1; regression: targets' spread]"
     ),
-    "gamma": click.option(
-        "--gamma", type=gamma_value, metavar="X", help="A number, scale or auto. [default: scale]"
-    ),
-    "degree": click.option("--degree", type=click.IntRange(0), metavar="N", help="For poly. [default: 3]"),
-    "coef0": click.option("--coef0", type=float, metavar="X", help="For poly and sigmoid. [default: 0]"),
-    "nu": click.option(
-        "--nu",
-        type=click.FloatRange(0, 1, min_open=True),
-        metavar="X",
-        help="For nu-svc, nu-svr and one-class. [default: 0.5]",
-    ),
-    "epsilon": click.option(
-        "--epsilon",
-        type=click.FloatRange(0),
-        metavar="X",
-        help="The half-width of svr's tube. [default: 0.1 times the targets' spread]",
-    ),
+    "gamma": _number("gamma", "A number, scale or auto. [default: scale]"),
+    "degree": _number("degree", "For poly. [default: 3]"),
+    "coef0": _number("coef0", "For poly and sigmoid. [default: 0]"),
+    "nu": _number("nu", "For nu-svc, nu-svr and one-class. [default: 0.5]"),
+    "epsilon": _number("epsilon", "The half-width of svr's tube. [default: 0.1 times the targets' spread]"),
     "multiclass": click.option(
         "--multiclass", type=click.Choice(["ovo", "ovr", "dag", "ecoc"]), help="[default: ovo]"
     ),
@@ -101,18 +99,9 @@ _OPTIONS: dict[str, Decorator] = {
         metavar="N",
         help="For shuffling folds, and for ecoc codes. [default: 0]",
     ),
-    "tol": click.option(
-        "--tol",
-        type=_POSITIVE,
-        metavar="X",
-        help="The KKT violation to reach. [default: 0.001; for regression, times the targets' spread]",
-    ),
-    "max_iter": click.option(
-        "--max-iter", type=click.IntRange(-1), metavar="N", help="Stop each problem after N steps."
-    ),
-    "max_time": click.option(
-        "--max-time", type=_POSITIVE, metavar="SECONDS", help="Stop a fit after this long."
-    ),
+    "tol": _number("tol", "The KKT violation to reach. [default: 0.001; in regression, times the spread]"),
+    "max_iter": _number("max_iter", "Stop each problem after this many steps."),
+    "max_time": _number("max_time", "Stop a fit after this many seconds."),
     "memory_limit": memory_option,
     "device": device_option,
 }

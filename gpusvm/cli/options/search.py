@@ -1,12 +1,12 @@
 """The options of a cross-validation, and those that give a grid as `grid: dict[str, list]`."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
+from ..messages import flag
 from .groups import Decorator, option_group
-from .model import gamma_value
+from .model import NUMBER_TYPES
 
 _LONGEST_RANGE = 10_000
 
@@ -42,21 +42,21 @@ def _logarithmic(text: str) -> list[str]:
     return [f"{low * (high / low) ** (step / (count - 1)):.6g}" for step in range(int(count))]
 
 
-def _axis(flag: str, name: str, kind: Callable[[str], Any], help: str) -> Decorator:
+def _axis(name: str, help: str) -> Decorator:
     def values(text: str) -> list[Any]:
-        words = [word.strip() for word in text.split(",")]
+        kind, words = NUMBER_TYPES[name], [word.strip() for word in text.split(",")]
         return [kind(value) for word in words for value in (_logarithmic(word) if ":" in word else [word])]
 
-    return click.option(flag, name, type=values, multiple=True, metavar="VALUES", help=help)
+    return click.option(flag(name), name, type=values, multiple=True, metavar="VALUES", help=help)
 
 
 GRID_OPTIONS = {
-    "C": _axis("-C", "C", float, "Costs to try, as 1,10,100 or as LOW:HIGH:COUNT on a logarithmic scale."),
-    "gamma": _axis("--gamma", "gamma", gamma_value, "Likewise; scale and auto are values too."),
-    "nu": _axis("--nu", "nu", float, "Likewise, for nu-svc, nu-svr and one-class."),
-    "epsilon": _axis("--epsilon", "epsilon", float, "Likewise, for svr."),
-    "degree": _axis("--degree", "degree", int, "Likewise, for poly. [default: 3]"),
-    "coef0": _axis("--coef0", "coef0", float, "Likewise, for poly and sigmoid. [default: 0]"),
+    "C": _axis("C", "Costs to try, as 1,10,100 or as LOW:HIGH:COUNT on a logarithmic scale."),
+    "gamma": _axis("gamma", "Likewise; scale and auto are values too."),
+    "nu": _axis("nu", "Likewise, for nu-svc, nu-svr and one-class."),
+    "epsilon": _axis("epsilon", "Likewise, for svr."),
+    "degree": _axis("degree", "Likewise, for poly. [default: 3]"),
+    "coef0": _axis("coef0", "Likewise, for poly and sigmoid. [default: 0]"),
 }
 
 

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from gpusvm.files.data.schema import LabelKind, label_kind
-from gpusvm.files.errors import FileError, quoted, require_memory
+from gpusvm.files.errors import FileError, listed, quoted, require_memory
 
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
+_MOST_NUMBERED_CLASSES = 256  # the estimators take any more only as text, unless they are numbered in a run
 _ROUNDING = 1e-14  # what float64 arithmetic leaves between equal targets, relative to their size
 
 
@@ -57,6 +59,7 @@ def as_kind(labels: np.ndarray, kind: LabelKind | None) -> np.ndarray:
     return whole_as_integers(np.array(values))[places]
 
 
+@lru_cache(maxsize=1 << 14, typed=True)
 def _spelling_key(label: object) -> str | float:
     """Equal for labels that differ in case, spaces or full stops, or in how a number is written."""
     text = re.sub(r"\s|\.(?!\d)", "", str(label)).casefold()
@@ -101,3 +104,46 @@ def target_spread(y: Any, weights: np.ndarray | None = None) -> float:
         return float(abs(median)) or 1.0
     limit = np.quantile(distances[apart], 0.9, weights=weights[apart], method="inverted_cdf")
     return float(limit * np.sqrt(np.average((distances.clip(max=limit) / limit) ** 2, weights=weights)))
+
+
+def as_classes(y: np.ndarray, target: str, is_stated: bool) -> np.ndarray:
+    """The labels as the estimators take them. Unless `is_stated`, what looks like a quantity is refused."""
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) == 1:
+        raise ValueError(
+            f"{target} has only one class, {quoted(y[0])}; "
+            "add rows of another, check --target, or use --estimator one-class"
+        )
+    has_fractions = y.dtype.kind == "f" and (values != np.rint(values)).any()
+    is_many = len(values) > _MOST_NUMBERED_CLASSES
+    if is_stated:
+        return as_kind(y, "text") if has_fractions or is_many else y
+    if has_fractions or (label_kind(y) == "number" and looks_like_quantity(counts)):
+        raise ValueError(
+            f"{target} looks like regression, with {len(values):,} different numbers from {values[0]:g} to "
+            f"{values[-1]:g}; use --estimator svr or another --target, or give --classes if they are classes"
+        )
+    if is_many and np.mean(counts == 1) > 0.5:
+        raise ValueError(
+            f"{target} has {len(values):,} different values, such as {quoted(y[0])}, most in one row only; "
+            "check --target, write plain numbers for --estimator svr, or give --classes if they are classes"
+        )
+    return y
+
+
+def as_inliers(y: np.ndarray | None, outlier: str | None) -> np.ndarray:
+    """Labels for scoring a one-class model: -1 where they are `outlier`, and 1 elsewhere."""
+    if y is None or y.ndim == 2:
+        raise ValueError("scoring a one-class model needs a label for each row; name them with --target")
+    labels = np.unique(y).tolist()
+    if outlier is None:
+        signs = {label: find_label(label, [-1, 1]) for label in labels}
+        if None in signs.values():
+            raise ValueError(
+                f"the labels are {listed(labels)}, not 1 for inliers and -1 for outliers; "
+                "say which marks an outlier with --outlier LABEL"
+            )
+        return np.array([signs[label] for label in y.tolist()])
+    if (label := find_label(outlier, labels)) is None:
+        raise ValueError(f"--outlier names {quoted(outlier)}, but the labels are {listed(labels)}")
+    return np.where(y == label, -1, 1)
