@@ -8,6 +8,8 @@ from enum import IntEnum
 
 import click
 
+_EXTRAS = {"onnx": "onnx", "distributed": "dask"}  # the extra that installs each optional module
+
 
 class Exit(IntEnum):
     BAD_INPUT = 1  # 2 is click's, for bad usage
@@ -59,7 +61,8 @@ def plain_messages() -> Iterator[None]:
             say("Error", str(error) or "out of memory; use less data or a larger machine")
             sys.exit(Exit.NO_MEMORY)
         except (ValueError, OSError, ModuleNotFoundError) as error:
-            say("Error", error)
+            extra = _EXTRAS.get(getattr(error, "name", ""))
+            say("Error", f"{error}; run: pip install 'gpusvm[{extra}]'" if extra else error)
             sys.exit(Exit.BAD_INPUT)
         except RuntimeError as error:
             from ..backends import DeviceError

@@ -120,12 +120,8 @@ def cross_validated(
         }
         for row in np.argsort(table["rank_test_score"], kind="stable")
     ]
-    return {
-        "metric": metric,
-        "folds": folds,
-        "best_on_edge": _unprefixed(search.best_on_edge_),
-        "results": results,
-    }
+    edges = _unprefixed(search.best_on_edge_)
+    return {"metric": metric, "folds": folds, "best_on_edge": edges, "results": results}
 
 
 def _unprefixed(by_parameter: dict[str, Any]) -> dict[str, Any]:

@@ -228,3 +228,12 @@ def test_inspect_claims_nothing_of_the_fit():
     assert [report[name] for name in unknown] == [None] * len(unknown)
     text = run("gpusvm inspect model").stdout
     assert "imported" in text and not re.search(r"(?i)converged|nan|\bC[ =]1", text)
+
+
+def test_regression_keeps_libsvms_defaults_and_hints_at_flags_that_work():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    write_data(Path("prices"), [dict(enumerate(row, 1)) for row in X.tolist()], 1e5 * X[:, 0])
+    hint = run("gsvm-train -s 3 prices").stderr
+    assert hint.count("nearly constant") == 1
+    flags = re.search(r"-c \S+ -p \S+ -e [^\s,]+", hint)[0]
+    assert run(f"gsvm-train -s 3 {flags} prices").stderr == ""

@@ -38,9 +38,7 @@ def devices(as_json: bool) -> None:
             if gpu.cure:
                 rows.append(("", f"To mend it: {gpu.cure}"))
         if not gpus:
-            rows.append(
-                ("cuda", "No NVIDIA GPU was found. Check nvidia-smi, and give a container --gpus all.")
-            )
+            rows.append(("cuda", "No NVIDIA GPU found. Check nvidia-smi, and give a container --gpus all."))
         print_table([*rows, ("auto", f"uses {auto}")])
     if gpus and all(gpu.problem for gpu in gpus):
         sys.exit(Exit.NO_DEVICE)

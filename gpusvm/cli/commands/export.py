@@ -40,10 +40,7 @@ def export(path: str, kind: str, output: str | None, as_json: bool) -> None:
     model, schema = load_model(path)
     details = _to_libsvm(model, schema, output, path) if kind == "libsvm" else _to_onnx(model, schema, output)
     if schema.has_categories:
-        say(
-            "Note",
-            "the export takes numbers, so one-hot encode its input; --json lists the features in order",
-        )
+        say("Note", "the export takes numbers, so one-hot encode its input; --json lists the features")
     if as_json:
         print_json({"format": kind, "model": output, **details, "features": schema.feature_names or None})
     else:
@@ -60,17 +57,14 @@ def _to_libsvm(model: Any, schema: "Schema", output: str, path: str) -> dict[str
 
     preprocessing, svm = split_pipeline(model)
     index_base = 1 if schema.index_base is None else schema.index_base
-    exported, range_path = (
-        export_model(model, index_base),
-        f"{output}.range" if preprocessing.scales else None,
-    )
+    exported = export_model(model, index_base)
+    range_path = f"{output}.range" if preprocessing.scales else None
     if exported.kernel_type == "precomputed" and (serials := trained_serials(schema)) is not None:
         exported.vectors.data[:] = serials[exported.vectors.data.astype(int) - 1]  # the rows may be a subset
     if range_path:
-        ranges = range_file(preprocessing, index_base)
         check_output(range_path, [path])
         with atomic_write(range_path) as file:  # put in place only once the model is
-            file.write(ranges.encode())
+            file.write(range_file(preprocessing, index_base).encode())
             write_libsvm_model(exported, output)
         say("Note", f"scale the model's input first: svm-scale -r {range_path} DATA > SCALED")
     else:
@@ -80,22 +74,16 @@ def _to_libsvm(model: Any, schema: "Schema", output: str, path: str) -> dict[str
 
     labels = None
     if hasattr(svm, "classes_"):
-        labels = dict(zip(libsvm_labels(svm.classes_).tolist(), svm.classes_.tolist(), strict=True))
-        if any(number != label for number, label in labels.items()):
-            say(
-                "Note",
-                f"LIBSVM's labels are integers, so 0, 1, ... stand for {listed(svm.classes_.tolist())}",
-            )
+        classes = svm.classes_.tolist()
+        labels = dict(zip(libsvm_labels(svm.classes_).tolist(), classes, strict=True))
+        if list(labels) != classes:
+            say("Note", f"LIBSVM's labels are integers, so 0, 1, ... stand for {listed(classes)}")
     return {"range_file": range_path, "labels": labels, "fill_values": preprocessing.fills}
 
 
 def _to_onnx(model: Any, schema: "Schema", output: str) -> dict[str, Any]:
     from gpusvm.files.atomic import atomic_write
-
-    try:
-        from gpusvm.files.exchange.onnx_model import to_onnx
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(f"{error}; run: pip install 'gpusvm[onnx]'") from None
+    from gpusvm.files.exchange.onnx_model import to_onnx
 
     exported = to_onnx(model)
     if schema.any_width:

@@ -30,8 +30,8 @@ def inspect(path: str, as_json: bool) -> None:
     def figure(name: str) -> str:
         return "unknown" if math.isnan(figures[name]) else f"{figures[name]:.6g}"
 
-    margin, objectives = figure("narrowest_margin"), f"primal {figure('primal_objective')}, "
-    objectives += f"dual {figure('dual_objective')}"
+    margin = figure("narrowest_margin")
+    objectives = f"primal {figure('primal_objective')}, dual {figure('dual_objective')}"
     if figures["problems"] > 1:
         margin += f" to {figure('widest_margin')}"
         objectives += f", summed over {counted(figures['problems'], 'problem')}"

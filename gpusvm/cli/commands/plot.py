@@ -122,11 +122,8 @@ def _sample(path: str, schema: "Schema", reading: "ReadOptions", labelled: bool)
     for chunk in stream(path, schema, reading, labelled=labelled):
         keys = random.random(chunk.n_rows)
         part = chunk.take(rows := np.argsort(keys)[:most])
-        new: list[Any] = [
-            keys[rows],
-            part.X.toarray() if part.sparse else part.X,
-            part.y if labelled else rows,
-        ]
+        X = part.X.toarray() if part.sparse else part.X
+        new: list[Any] = [keys[rows], X, part.y if labelled else rows]
         kept = [np.concatenate(pair) for pair in zip(kept, new, strict=True)] if kept else new
         rows = np.argsort(kept[0])[:most]
         kept = [array[rows] for array in kept]
@@ -162,16 +159,13 @@ def search(path: str, output: str | None, as_json: bool) -> None:
       gpusvm tune data.csv --json > results.json
       gpusvm plot search results.json
     """
-    from gpusvm.files.errors import FileError, reading
-
     with _picture(output, [path], as_json) as (plots, axes):
-        with reading(path):
-            try:
-                report = json.loads(Path(path).read_bytes())
-                points = [dict(result["params"]) for result in report["results"]]
-                scores = [result["mean_test_score"] for result in report["results"]]
-                scores = [float("nan" if score is None else score) for score in scores]
-                metric = str(report.get("metric", "score"))
-            except (ValueError, KeyError, TypeError):
-                raise FileError("is not a search's results; give what gpusvm tune --json printed") from None
+        try:
+            report = json.loads(Path(path).read_bytes())
+            points = [dict(result["params"]) for result in report["results"]]
+            scores = [result["mean_test_score"] for result in report["results"]]
+            scores = [float("nan" if score is None else score) for score in scores]
+        except (ValueError, KeyError, TypeError):
+            raise ValueError(f"{path}: is not a search's results; give those of gpusvm tune --json") from None
+        metric = str(report.get("metric", "score"))
         plots.search_heat_map({"params": points, "mean_test_score": scores}, metric=metric, ax=axes)

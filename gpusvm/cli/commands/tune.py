@@ -1,8 +1,6 @@
 """gpusvm tune"""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -55,11 +53,12 @@ def tune(
     from ..validation import cross_validated
 
     recipe.check_applies(grid)
-    with _on_cluster(scheduler):
-        training = Training(recipe, path, reading, output)
-        check_output(journal := Path(f"{training.output}.progress"), training.inputs)
-        grid = default_grid(training.model, training.data) | grid
-        scores = cross_validated(training, grid, folds, metric, outlier, jobs, journal)
+    if scheduler:
+        _use_cluster(scheduler)
+    training = Training(recipe, path, reading, output)
+    check_output(journal := Path(f"{training.output}.progress"), training.inputs)
+    grid = default_grid(training.model, training.data) | grid
+    scores = cross_validated(training, grid, folds, metric, outlier, jobs, journal)
 
     best = scores["results"][0]["params"]
     figures = training.fit_and_save(**best)
@@ -71,19 +70,14 @@ def tune(
     report(figures | scores | {"best_params": best}, scores, as_json)
 
 
-@contextmanager
-def _on_cluster(scheduler: str | None) -> Iterator[None]:
-    if scheduler is None:
-        yield
-        return
+def _use_cluster(scheduler: str) -> None:
+    """Until the command ends."""
+    from distributed import Client
     from joblib import parallel_config
 
-    try:
-        from distributed import Client
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError("--scheduler needs Dask: pip install 'gpusvm[dask]'") from None
-    with Client(scheduler, timeout=_CONNECT_SECONDS) as client, parallel_config("dask", client=client):
-        yield
+    context = click.get_current_context()
+    client = context.with_resource(Client(scheduler, timeout=_CONNECT_SECONDS))
+    context.with_resource(parallel_config("dask", client=client))
 
 
 def _remark(result: dict[str, Any]) -> str:

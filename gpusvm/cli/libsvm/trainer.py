@@ -87,10 +87,8 @@ class Trainer:
             model = replace(model, vectors=sparse.csr_array(self.serials[rows, None] * 1.0))
         if self.wants_probability and self.regresses:
             scale = _laplace_scale(self.y - self._held_out(_NOISE_FOLDS))
-            model, lines = (
-                replace(model, probability={"probA": np.array([scale])}),
-                [*lines, noise_lines(scale, " ")],
-            )
+            model = replace(model, probability={"probA": np.array([scale])})
+            lines.append(noise_lines(scale, " "))
         if self.wants_probability and self.svm_type == "one_class":
             model = replace(model, probability=_density_marks(self.svm.decision_function(self.X)))
         return model, lines
