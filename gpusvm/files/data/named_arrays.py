@@ -18,14 +18,14 @@ def read_arrays(
     suffix = options.array[1:] if options.array.startswith("X") else ""  # X_test goes with y_test
 
     def find(option: str, stated: str | None, usual: str | None = None) -> str | None:
-        if stated and stated not in names:
+        if stated is not None and stated not in names:
             raise FileError(
                 f"has no array {quoted(stated)} (found: {listed(names)}); "
                 f"add it, or name another with {option}"
             )
         return stated or (f"{usual}{suffix}" if usual and f"{usual}{suffix}" in names else None)
 
-    find("--array", options.array or "''")
+    find("--array", options.array)
     X = load(options.array)
     arrays.require_matrix(X, quoted(options.array))
     schema = trained or Schema(X.shape[1], target=options.target, id_column=options.id_column)

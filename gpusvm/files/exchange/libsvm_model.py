@@ -33,8 +33,8 @@ KERNEL_PARAMETERS = {
     "rbf": ("gamma",),
     "sigmoid": ("gamma", "coef0"),
 }
-DENSITY_MARKS = 10
-LARGEST_INTEGER = 2**31 - 1
+DENSITY_MARKS = 10  # LIBSVM's fixed number, for a one-class model's probabilities
+LARGEST_INTEGER = 2**31 - 1  # LIBSVM reads labels and counts as C's int
 
 _INTEGER_FIELDS = ("degree", "nr_class", "total_sv", "label", "nr_sv")
 # LIBSVM reads these in any model, and ignores those that the model has no use for. R's e1071 writes them so.
@@ -98,7 +98,7 @@ def read_libsvm_model(path: FilePath) -> LibsvmModel:
     with reading(path), Path(path).open(encoding="utf-8-sig") as file:
         if not is_libsvm_model(file.buffer.peek(64)):  # type: ignore[attr-defined]
             raise FileError("is not a LIBSVM model; give one from svm-train, gsvm-train or gpusvm export")
-        require_memory(6 * Path(path).stat().st_size, "reading the model")
+        require_memory(6 * Path(path).stat().st_size, "reading the model")  # copies of the text, and arrays
         with library_errors():
             lines = file.read().split("\n")
         # LIBSVM ends every line. Without this check, a file cut within its last vector would load.

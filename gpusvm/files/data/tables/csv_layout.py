@@ -131,6 +131,7 @@ def _detect_delimiter(sample: str) -> str:
     most = max(even_rows[delimiter] for delimiter in _DELIMITERS)
     if most == 0:
         return " " if even_rows[" "] else ","
+    # A tenth of the rows may be title or footnotes, which a comma happens to split evenly.
     best = next(delimiter for delimiter in _DELIMITERS if even_rows[delimiter] >= 0.9 * most)
     is_as_even = even_rows[" "] >= even_rows[best] and widths[" "] >= widths[best]
     return " " if is_as_even and _whitespace_is_better(splits[" "], splits[best], best) else best

@@ -19,6 +19,7 @@ def feature_matrix(schema: Schema, columns: Sequence[Cells], note: Note) -> Matr
     rows = len(columns[0].values)
     categories = [column.categories for column in schema.columns] or [None] * len(columns)
     width = len(columns) if schema.has_sparse_categories else schema.n_features
+    # 8 bytes a value, in the blocks and again in the matrix.
     require_memory(16 * rows * width, f"a matrix of {rows:,} rows and {schema.n_features:,} features")
     blocks = []
     for cells, names in zip(columns, categories, strict=True):
@@ -33,7 +34,7 @@ def feature_matrix(schema: Schema, columns: Sequence[Cells], note: Note) -> Matr
             blocks.append(np.where(codes[:, None] == _MISSING, np.nan, codes[:, None] == range(len(names))))
     if schema.has_sparse_categories:
         return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
-    return np.concatenate(blocks, axis=1, out=np.empty((rows, width), order="F"))  # columns copy fast so
+    return np.concatenate(blocks, axis=1, out=np.empty((rows, width), order="F"))  # the blocks' own order
 
 
 def _category_codes(cells: Cells, categories: tuple[str, ...], note: Note) -> np.ndarray:

@@ -10,7 +10,7 @@ from gpusvm.files.data.dataset import Dataset, rows_per_chunk
 from gpusvm.files.data.schema import Schema
 from gpusvm.files.data.source import DataFile
 from gpusvm.files.data.tables.reader import read_table
-from gpusvm.files.errors import library_errors, require_memory
+from gpusvm.files.errors import library_errors
 
 _BUFFER_BYTES = 1 << 20  # any buffer keeps a file with one huge row group from being loaded whole
 
@@ -28,8 +28,6 @@ def read(source: DataFile) -> Iterator[tuple[Dataset, Schema]]:
     named |= {*options.ignore, *options.numeric, *options.categorical}
     if source.schema:
         named |= {*source.schema.file_columns, *source.schema.feature_names}
-    else:
-        require_memory(16 * source.n_rows * len(names), "reading the whole table")  # cells and features
     names = [name for name in names if name in named or name not in index]
     return read_table(source, Header(names, given=True), _parts(file, names))
 
