@@ -159,9 +159,13 @@ def search(path: str, output: str | None, as_json: bool) -> None:
       gpusvm tune data.csv --json > results.json
       gpusvm plot search results.json
     """
+    from gpusvm.files.errors import reading
+
     with _picture(output, [path], as_json) as (plots, axes):
+        with reading(path):
+            text = Path(path).read_bytes()
         try:
-            report = json.loads(Path(path).read_bytes())
+            report = json.loads(text)
             points = [dict(result["params"]) for result in report["results"]]
             scores = [result["mean_test_score"] for result in report["results"]]
             scores = [float("nan" if score is None else score) for score in scores]
