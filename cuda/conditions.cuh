@@ -6,7 +6,7 @@ __device__ inline int group_of(int flags) { return flags & SECOND_GROUP ? 1 : 0;
 __device__ inline bool is_free(int flags) { return (flags & CAN_RISE) && (flags & CAN_FALL); }
 
 // Whether a variable rests at a bound that its gradient presses it against, beyond both extremes.
-__device__ inline bool is_parkable(int flags, double gradient, const Status& status, double margin) {
+__device__ inline bool is_shrinkable(int flags, double gradient, const Status& status, double margin) {
   const double low = status.low[group_of(flags)], high = status.high[group_of(flags)];
   return (!(flags & CAN_RISE) || gradient > fmax(low, high) + margin) &&
          (!(flags & CAN_FALL) || gradient < fmin(low, high) - margin);

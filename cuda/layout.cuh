@@ -19,8 +19,10 @@ struct Job {
   int last;
   int level;
   int width;
+  int keep;
   int max_steps;
   double tolerance;
+  double goal;
   double reduction;
   double margin;
   double travel[2];
@@ -29,7 +31,7 @@ struct Job {
 
 struct Status {
   int active;
-  int parkable;
+  int shrinkable;
   int kept;
   int sources;
   int steps;

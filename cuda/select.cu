@@ -23,7 +23,7 @@ struct Extreme {
 __global__ void __launch_bounds__(256) select_members(
     Wave wave,  // out: the members after the kept ones
     const Job* jobs,
-    int* parkable  // in/out: a count for each job, which `smo` reports and sets back to 0
+    int* shrinkable  // in/out: a count for each problem, which `smo` reports and sets back to 0
 ) {
   const Job job = jobs[blockIdx.y];
   Status& status = wave.status[job.problem];
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(256) select_members(
       const int variable = order[position], flags = wave.flags[variable];
       const double gradient = wave.gradient[variable];
       if (group_of(flags) != group || (flags & KEPT)) continue;
-      count += is_parkable(flags, gradient, status, 0.0);
+      count += is_shrinkable(flags, gradient, status, 0.0);
       if (flags & CAN_RISE) rising.offer(-gradient, position);
       if (flags & CAN_FALL) falling.offer(gradient, position);
     }
@@ -66,5 +66,5 @@ __global__ void __launch_bounds__(256) select_members(
     }
   }
   count = warp_reduce(count, Add());
-  if (lane_index() == 0 && count) atomicAdd(parkable + blockIdx.y, count);
+  if (lane_index() == 0 && count) atomicAdd(shrinkable + job.problem, count);
 }

@@ -1,15 +1,15 @@
-// Parking variables, and finding those that have moved since. A block for each job.
+// Shrinking the active set, and finding those that have moved since. A block for each job.
 #include "conditions.cuh"
 #include "reduce.cuh"
 
-__global__ void __launch_bounds__(1024) park(
+__global__ void __launch_bounds__(1024) shrink(
     Wave wave,  // in/out: order and the active count; out: the job's level of snapshots
     const Job* jobs
 ) {
   const Job job = jobs[blockIdx.x];
   Status& status = wave.status[job.problem];
   int* order = wave.order + wave.offsets[job.problem];
-  int* parked = wave.source_rows + wave.offsets[job.problem];  // the source list is idle now
+  int* inactive = wave.source_rows + wave.offsets[job.problem];  // the source list is idle now
   const int active = status.active;
   int staying = 0;
   for (int first = 0; first < active; first += blockDim.x) {
@@ -18,19 +18,19 @@ __global__ void __launch_bounds__(1024) park(
     bool stays = variable >= 0;
     if (stays && !(flags & KEPT)) {
       const double margin = job.margin + gradient_error(wave, variable, job.travel[0], job.travel[1]);
-      stays = !is_parkable(flags, wave.gradient[variable], status, margin);
+      stays = !is_shrinkable(flags, wave.gradient[variable], status, margin);
     }
     const int place = block_append(stays, staying);  // its barriers also let `order` be rewritten in place
     if (stays) {
       order[place] = variable;
       wave.snapshots[job.level * wave.variables + variable] = wave.beta[variable];
     } else if (variable >= 0) {
-      parked[position - place] = variable;
+      inactive[position - place] = variable;
     }
   }
   __syncthreads();
   for (int position = staying + threadIdx.x; position < active; position += blockDim.x) {
-    order[position] = parked[position - staying];
+    order[position] = inactive[position - staying];
   }
   if (threadIdx.x == 0) status.active = staying;
 }

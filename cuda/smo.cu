@@ -253,7 +253,7 @@ __device__ __forceinline__ void report_moves(const Members<Real, THREADS, PER>& 
   }
 
   int keepers, sources = 0, listed = 0;
-  const int cut = choose_keepers(ranks, job.width / 2, keepers), dropped = max(keepers - job.width / 2, 0);
+  const int cut = choose_keepers(ranks, job.keep, keepers), dropped = max(keepers - job.keep, 0);
 #pragma unroll
   for (int k = 0; k < PER; k++) {
     const int variable = set.variables[own.place(k)];
@@ -284,14 +284,14 @@ __global__ void __launch_bounds__(THREADS, 1) smo(
     Wave wave,  // in/out: β, flags, members and status; out: the source list
     const Job* jobs,
     const Real* grams,  // jobs x capacity x capacity
-    int* parkable  // in/out: `select_members`' count for each job
+    int* shrinkable  // in/out: `select_members`' count for each problem
 ) {
   __shared__ WorkingSet<THREADS * PER> set;
   const Job job = jobs[blockIdx.x];
   Status& status = wave.status[job.problem];
   const Real* gram = grams + (long long)blockIdx.x * wave.capacity * wave.capacity;
   if (threadIdx.x == 0) {
-    status.parkable = parkable[blockIdx.x], parkable[blockIdx.x] = 0;
+    status.shrinkable = shrinkable[job.problem], shrinkable[job.problem] = 0;
     status.steps = status.sources = 0, status.decrease = status.travel[0] = status.travel[1] = 0;
   }
   const int* members = wave.members + (long long)job.problem * wave.capacity;
@@ -320,7 +320,7 @@ __global__ void __launch_bounds__(THREADS, 1) smo(
     }
   }
 
-  const Real goal = fmax(job.reduction, 0.75 * job.tolerance / violation);
+  const Real goal = fmax(job.reduction, job.goal / violation);
   const int steps = step_until(own, set, gram, wave.groups, violation, goal, job.max_steps);
   if (threadIdx.x == 0) status.steps = steps;
   report_moves(own, set, wave, job, midpoints, violation);

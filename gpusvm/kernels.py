@@ -15,9 +15,11 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from .backends import open_backend
-from .backends.layout import EXP_ROUNDINGS, FACTOR, SUM_ROUNDINGS, Formula, Function
+from .backends.layout import EXP_ROUNDINGS, FACTOR, Formula
 from .backends.protocol import Backend, Matrix
-from .matrices import center_of, checked_matrix
+from .kernel_functions import Function
+from .loaded_rows import LoadedRows
+from .matrices import checked_matrix
 
 __all__ = [
     "RBF",
@@ -36,32 +38,14 @@ __all__ = [
 Products = list[tuple[float, list["Elementary"]]]
 
 
-# Covers the products of two errors, while a value's relative error is under a hundredth.
-_SECOND_ORDER = 1.02
 # Beyond this γ‖x‖², float64 keeps under 12 digits of the RBF kernel of two near rows.
 _CANCELLING_EXTENT = 512
 
 
-class RowSizes(NamedTuple):
-    """All that the rounding of a row's kernel values depends on. Each is a number, or one for each row."""
+class Roundings(NamedTuple):
+    """For some rows in one precision: how many roundings each part of a kernel value can be off by."""
 
-    norms: Any  # squared
-    terms: Any  # the most terms in its dot products
-    depth: Any  # the most additions that one of those terms meets
-
-
-class ErrorBounds(NamedTuple):
-    """For rows i and j, |k| ≤ scaleᵢ·scaleⱼ, and k adds at most errorᵢ·scaleⱼ + scaleᵢ·errorⱼ to the error of
-    a weighted sum, for each unit of its weight. docs/solver.md derives them."""
-
-    scales: Any
-    errors: Any
-
-
-class _Roundings(NamedTuple):
-    """`RowSizes` in one precision: how many roundings each part of a kernel value can be off by."""
-
-    norms: Any
+    norms: Any  # the rows' own, squared
     dot: Any  # relative to ‖x‖‖z‖
     norm: Any
     differences: Any  # of a squared distance from differences
@@ -106,14 +90,13 @@ class Kernel:
 
     def matrix(self, X: Matrix, Z: Matrix, backend: Backend, gamma: float = 1.0) -> np.ndarray:
         """`__call__` for matrices that are already checked."""
-        center = center_of(X) if self.uses_distances_only and not sparse.issparse(Z) else None
-        room = backend.free_memory()
-        vectors, _ = backend.load(X, center, room)
-        points, _ = backend.load(Z, center, room, like=vectors)
-        norm = max(backend.read(vectors.norms).max(), backend.read(points.norms).max())
-        formula = self.formula(backend, self.near(norm, gamma, np.float64), gamma)
+        vectors = LoadedRows.of(
+            X, backend, backend.free_memory(), self.uses_distances_only and not sparse.issparse(Z)
+        )
+        points = vectors.beside(Z, backend)
+        formula = self.formula(backend, self.near(max(vectors.norm, points.norm), gamma, np.float64), gamma)
         identity = backend.terms(sparse.eye_array(X.shape[0], format="csr"))
-        return backend.expand(points, vectors, formula, identity, X.shape[0])
+        return backend.expand(points.exact, vectors.exact, formula, identity, X.shape[0])
 
     def is_positive_semidefinite(self, X: Any, sample: int = 500, random_state: int = 0) -> bool:
         """Whether the kernel matrix of up to `sample` random rows has no eigenvalue below rounding.
@@ -127,12 +110,17 @@ class Kernel:
 
     @property
     def uses_distances_only(self) -> bool:
-        return all(isinstance(factor, RBF | Laplace) for factor in self.factors())
+        return all(factor.of_distance for factor in self.factors())
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether no factor exceeds 1 on any data."""
+        return all(factor.at_most_one for factor in self.factors())
 
     @property
     def is_always_definite(self) -> bool:
         """Whether the kernel is positive semi-definite on any data."""
-        return not any(isinstance(factor, Sigmoid) or factor.coef0 < 0 for factor in self.factors())
+        return not any(factor.may_be_indefinite for factor in self.factors())
 
     def formula(self, backend: Backend, near: float, gamma: float = 1.0) -> Formula:
         table = [
@@ -158,30 +146,6 @@ class Kernel:
         steepest = max((factor.gamma for factor in factors if isinstance(factor, RBF)), default=0.0)
         return 1e-4 * (has_root or steepest * float(gamma) * float(norm) > _CANCELLING_EXTENT)
 
-    def error_bounds(self, rows: RowSizes, gamma: Any, dtype: DTypeLike, near: float) -> ErrorBounds:
-        """Worst-case bounds for these rows. `gamma` multiplies the kernel's own, and may differ by row."""
-        precision, products = np.finfo(np.dtype(dtype)), self.products()
-        unit, tiny = float(precision.eps) / 2, float(precision.tiny)
-        in_float64 = (rows.terms + 3) * (2.0**-53 / unit)  # norms are summed so, and some dot products
-        dot = rows.depth + 3 + in_float64 * (unit > 2.0**-53)
-        # A row, or a factor, is taken to be large enough that what underflows is under one rounding.
-        least_norm = 2.0**32 * tiny / unit * (1 + math.sqrt(np.max(rows.norms)))
-        least_scale = 2.0**20 * math.sqrt(tiny / unit)
-        roundings = _Roundings(rows.norms + least_norm, dot, 1 + in_float64, 2 * rows.terms + 3, near)
-
-        squared_scales, worst = 0.0, 0.0
-        with np.errstate(over="ignore", invalid="ignore"):  # the solver names an overflow
-            for weight, factors in products:
-                scales, count = 1.0, (len(factors) + len(products) - 2) / 2 + (weight != 1)
-                for factor in factors:
-                    factor_scales, factor_count = factor.bounds(roundings, factor.gamma * gamma)
-                    scales = np.maximum(scales * np.maximum(factor_scales, least_scale), least_scale)
-                    count = count + factor_count
-                squared_scales, worst = squared_scales + weight * scales**2, np.maximum(worst, count)
-            scales = np.sqrt(squared_scales)
-            errors = scales * (worst + SUM_ROUNDINGS[precision.dtype] / 2) * (_SECOND_ORDER * unit)
-        return ErrorBounds(*np.broadcast_arrays(scales, errors, rows.norms)[:2])
-
 
 def _require(condition: bool, name: str, wanted: str, value: object) -> None:
     if not condition:
@@ -192,6 +156,9 @@ class Elementary(Kernel):
     """One function of the back ends. Its subclasses make fields of the parameters that they use."""
 
     function: ClassVar[Function]
+    of_distance: ClassVar[bool] = False  # it depends on x − z alone
+    at_most_one: ClassVar[bool] = True
+    divides_by_norms: ClassVar[bool] = False
     gamma: float = 1.0
     degree: int = 1
     coef0: float = 0.0
@@ -207,15 +174,25 @@ class Elementary(Kernel):
             self.degree,
         )
         _require(isinstance(self.coef0, Real) and math.isfinite(self.coef0), "coef0", "finite", self.coef0)
-        for field in fields(self):  # type: ignore[arg-type]  # a NumPy scalar would bring its own precision
-            object.__setattr__(
-                self, field.name, (int if field.name == "degree" else float)(getattr(self, field.name))
-            )
+        for name in self.parameter_names():  # a NumPy scalar would bring its own precision
+            object.__setattr__(self, name, (int if name == "degree" else float)(getattr(self, name)))
 
     def products(self) -> Products:
         return [(1.0, [self])]
 
-    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+    @property
+    def name(self) -> str:
+        return self.function.name.lower()
+
+    @classmethod
+    def parameter_names(cls) -> list[str]:
+        return [field.name for field in fields(cls)]  # type: ignore[arg-type]
+
+    @property
+    def may_be_indefinite(self) -> bool:
+        return self.coef0 < 0
+
+    def bounds(self, rows: Roundings, gamma: Any) -> tuple[Any, Any]:
         """Each row's s and r, with |k| ≤ sᵢsⱼ and an error of at most rᵢ + rⱼ roundings of sᵢsⱼ."""
         raise NotImplementedError
 
@@ -225,8 +202,9 @@ class Linear(Elementary):
     """x·z"""
 
     function = Function.LINEAR
+    at_most_one = False
 
-    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+    def bounds(self, rows: Roundings, gamma: Any) -> tuple[Any, Any]:
         return np.sqrt(rows.norms), rows.dot / 2
 
 
@@ -235,11 +213,12 @@ class Polynomial(Elementary):
     """(γ x·z + coef0)^degree"""
 
     function = Function.POLY
+    at_most_one = False
     degree: int = 3
     gamma: float = 1.0
     coef0: float = 0.0
 
-    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+    def bounds(self, rows: Roundings, gamma: Any) -> tuple[Any, Any]:
         return np.power(gamma * rows.norms + abs(self.coef0), self.degree / 2), self.degree * (
             rows.dot + 5
         ) / 2
@@ -250,10 +229,11 @@ class Sigmoid(Elementary):
     """tanh(γ x·z + coef0), which is not positive semi-definite in general."""
 
     function = Function.SIGMOID
+    may_be_indefinite = True
     gamma: float = 1.0
     coef0: float = 0.0
 
-    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+    def bounds(self, rows: Roundings, gamma: Any) -> tuple[Any, Any]:
         return 1.0, ((rows.dot + 6) * (gamma * rows.norms + abs(self.coef0)) + EXP_ROUNDINGS / 2 + 5) / 2
 
 
@@ -262,9 +242,10 @@ class RBF(Elementary):
     """exp(−γ‖x − z‖²)"""
 
     function = Function.RBF
+    of_distance = True
     gamma: float = 1.0
 
-    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+    def bounds(self, rows: Roundings, gamma: Any) -> tuple[Any, Any]:
         extent = gamma * rows.norms
         count = rows.distance * extent
         if rows.near:
@@ -279,9 +260,10 @@ class Laplace(Elementary):
     """exp(−γ‖x − z‖) with the Euclidean norm. scikit-learn's "laplacian" has the L1 norm instead."""
 
     function = Function.LAPLACE
+    of_distance = True
     gamma: float = 1.0
 
-    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+    def bounds(self, rows: Roundings, gamma: Any) -> tuple[Any, Any]:
         extent = gamma * np.sqrt(rows.norms)
         far = np.max(rows.distance) * np.minimum(extent / math.sqrt(rows.near), 1 / rows.near)
         return 1.0, far + extent + (rows.differences + EXP_ROUNDINGS + 2) / 2
@@ -292,8 +274,9 @@ class Cosine(Elementary):
     """x·z / (‖x‖‖z‖), and 0 where either row is all zero."""
 
     function = Function.COSINE
+    divides_by_norms = True
 
-    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+    def bounds(self, rows: Roundings, gamma: Any) -> tuple[Any, Any]:
         return 1.0, (rows.dot + rows.norm + 4) / 2
 
 
@@ -302,9 +285,24 @@ class Tanimoto(Elementary):
     """x·z / (‖x‖² + ‖z‖² − x·z). An all-zero row has 1 with another such row, and 0 with any other."""
 
     function = Function.TANIMOTO
+    divides_by_norms = True
 
-    def bounds(self, rows: _Roundings, gamma: Any) -> tuple[Any, Any]:
+    def bounds(self, rows: Roundings, gamma: Any) -> tuple[Any, Any]:
         return 1.0, rows.dot + 2 * rows.norm + 2
+
+
+#: Each function's class, by the name that estimators, the command line and model files use.
+BY_NAME: dict[str, type[Elementary]] = {
+    kind.function.name.lower(): kind for kind in Elementary.__subclasses__()
+}
+
+
+def named(name: str, degree: int = 3, coef0: float = 0.0) -> Elementary | None:
+    """A function with those of these parameters that it has. Its γ stays 1: each problem brings its own."""
+    if name == "precomputed":
+        return None
+    given, kind = {"degree": degree, "coef0": coef0}, BY_NAME[name]
+    return kind(**{key: given[key] for key in kind.parameter_names() if key in given})
 
 
 @dataclass(frozen=True)

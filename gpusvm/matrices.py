@@ -108,6 +108,14 @@ def row_chunks(X: Matrix, rows: int) -> Iterator[Matrix]:
         first += chunk.shape[0]
 
 
+def widened(X: Matrix, width: int) -> Matrix:
+    """X with columns of zeros added, up to that width."""
+    if X.shape[1] >= width:
+        return X
+    X = sparse.csr_array(X.to_numpy() if isinstance(X, DeviceMatrix) else X)
+    return sparse.csr_array((X.data, X.indices, X.indptr), shape=(X.shape[0], width))
+
+
 def columns_in_use(X: Matrix) -> np.ndarray | None:
     """Those of a sparse matrix with more columns than values. Scratch memory goes by the width."""
     very_wide = sparse.issparse(X) and X.shape[1] > max(X.nnz, _MANY_COLUMNS)

@@ -60,7 +60,7 @@ def _some(count: int) -> np.ndarray:
 def require_drawable(model: Any) -> None:
     """Raise a ValueError if the model has no decision boundary to draw."""
     svm = svm_of(model)
-    if svm._fitted.expansion.kernel is None:
+    if svm.model_.expansion.kernel is None:
         raise ValueError("A precomputed kernel or a kernel function has no features to draw a boundary over.")
     if not 2 <= svm.n_features_in_ <= _MOST_FEATURES:
         raise ValueError(
@@ -163,7 +163,7 @@ class _Plane:
 
 def _draw_classes(ax: Axes, plane: _Plane, points: np.ndarray, y: np.ndarray | None) -> list[Any]:
     svm = svm_of(plane.model)
-    decoder, count = svm._decoder, len(svm.classes_)
+    decoder, count = svm.model_.decoder, len(svm.classes_)
 
     def winner_and_lead(values: np.ndarray) -> np.ndarray:
         """The lead is the winner's least decision value against another class: 1 on its margin."""
@@ -175,7 +175,8 @@ def _draw_classes(ax: Axes, plane: _Plane, points: np.ndarray, y: np.ndarray | N
             sides = decoder.code[winner]
         return np.column_stack([winner, np.where(sides, sides * values, np.inf).min(axis=1)])
 
-    winner, lead = np.moveaxis(plane.map(lambda rows: svm._map_values(rows, winner_and_lead)), -1, 0)
+    on_grid = plane.map(lambda rows: svm.model_.map_values(rows, winner_and_lead, device=svm.device))
+    winner, lead = np.moveaxis(on_grid, -1, 0)
     palette = colormaps["tab10" if count <= 10 else "tab20"]
     shades = palette(np.arange(count) % len(palette.colors))  # type: ignore[attr-defined]
     extent = (plane.grid[0].min(), plane.grid[0].max(), plane.grid[1].min(), plane.grid[1].max())

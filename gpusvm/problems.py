@@ -7,7 +7,7 @@ import numpy as np
 
 from .solver import Batch, Ending, Solution
 from .solver.batch import offsets_of
-from .solver.certificate import margin_of
+from .solver.solution import margin_of
 
 # The relative error that another tool's float64 sum of kernel values is allowed.
 _EXPORT_ROUNDING = 1e-10
@@ -71,19 +71,17 @@ def _costs(tasks: Tasks, C: float) -> np.ndarray:
     return np.where(tasks.weights > 0, C, 0.0) * tasks.weights  # an infinite C leaves a weight of 0 at 0
 
 
-def _pour(tasks: Tasks, capacities: np.ndarray, totals: np.ndarray) -> np.ndarray:
+def _fill_in_order(offsets: np.ndarray, capacities: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """Fill each task's capacities in order until they hold its total."""
-    poured = np.empty(len(capacities))
+    filled = np.empty(len(capacities))
     # Task by task, since one running sum would let a task's rounding depend on those before it.
-    for first, last, total in zip(
-        tasks.offsets[:-1].tolist(), tasks.offsets[1:].tolist(), totals, strict=True
-    ):
-        poured[first] = total
-        poured[first + 1 : last] = total - capacities[first : last - 1].cumsum()
-    return np.clip(poured, 0.0, capacities)
+    for first, last, total in zip(offsets[:-1].tolist(), offsets[1:].tolist(), totals, strict=True):
+        filled[first] = total
+        filled[first + 1 : last] = total - capacities[first : last - 1].cumsum()
+    return np.clip(filled, 0.0, capacities)
 
 
-def _twins(rising: np.ndarray, falling: np.ndarray) -> np.ndarray:
+def _interleaved(rising: np.ndarray, falling: np.ndarray) -> np.ndarray:
     """Regression has two variables for each row, side by side: α and −α*."""
     return np.column_stack([rising, falling]).ravel()
 
@@ -102,7 +100,9 @@ def largest_nu(tasks: Tasks) -> np.ndarray:
 def nu_svc(tasks: Tasks, gamma: float, nu: float) -> Batch:
     """A task for which ν is infeasible, such as a calibration fold at the very limit, takes its greatest."""
     totals = np.minimum(nu, largest_nu(tasks)) * tasks.sums(tasks.weights) / 2
-    positive, negative = (_pour(tasks, tasks.weights * (tasks.targets == side), totals) for side in (1, -1))
+    positive, negative = (
+        _fill_in_order(tasks.offsets, tasks.weights * (tasks.targets == side), totals) for side in (1, -1)
+    )
     bounds = tasks.targets * tasks.weights
     return _batch(
         tasks.offsets, gamma, tasks.rows, np.zeros(len(bounds)), bounds, positive - negative, 2, True
@@ -110,29 +110,56 @@ def nu_svc(tasks: Tasks, gamma: float, nu: float) -> Batch:
 
 
 def one_class(tasks: Tasks, gamma: float, nu: float, tol: float) -> Batch:
-    start = _pour(tasks, tasks.weights, nu * tasks.sums(tasks.weights))
+    start = _fill_in_order(tasks.offsets, tasks.weights, nu * tasks.sums(tasks.weights))
     batch = _batch(tasks.offsets, gamma, tasks.rows, np.zeros(len(start)), tasks.weights, start)
     return replace(batch, frontier_slack=tol / 100)
 
 
 def epsilon_svr(tasks: Tasks, gamma: float, C: float, epsilon: float) -> Batch:
-    costs, linear = _costs(tasks, C), _twins(epsilon - tasks.targets, -epsilon - tasks.targets)
-    return _batch(2 * tasks.offsets, gamma, tasks.rows.repeat(2), linear, _twins(costs, -costs))
+    costs, linear = _costs(tasks, C), _interleaved(epsilon - tasks.targets, -epsilon - tasks.targets)
+    return _batch(2 * tasks.offsets, gamma, tasks.rows.repeat(2), linear, _interleaved(costs, -costs))
 
 
 def nu_svr(tasks: Tasks, gamma: float, C: float, nu: float) -> Batch:
     costs = _costs(tasks, C)
-    start = _pour(tasks, costs, nu * tasks.sums(costs) / 2)
+    start = _fill_in_order(tasks.offsets, costs, nu * tasks.sums(costs) / 2)
     linear = -tasks.targets.repeat(2)
     return _batch(
         2 * tasks.offsets,
         gamma,
         tasks.rows.repeat(2),
         linear,
-        _twins(costs, -costs),
-        _twins(start, -start),
+        _interleaved(costs, -costs),
+        _interleaved(start, -start),
         2,
     )
+
+
+def started_from(batch: Batch, guess: np.ndarray) -> Batch:
+    """The same problems, starting from a feasible β near `guess`, which may be for other bounds or rows."""
+    lengths = batch.lengths
+    if batch.by_margin:  # a model's coefficients were divided by its margin
+        reach = np.maximum.reduceat(
+            np.abs(guess) / np.maximum(batch.upper - batch.lower, 1e-300), batch.offsets[:-1]
+        )
+        guess = guess * ((1 + 1e-12) / np.where(reach > 0, reach, 1)).repeat(lengths)
+    beta = np.clip(guess, batch.lower, batch.upper)
+    for members in (~batch.second_group, batch.second_group)[: batch.groups]:
+        # Variables go back to the cold start, which has the right sum, until the sum is right again.
+        ways_back = (batch.start - beta) * members
+        shortfalls = np.add.reduceat(ways_back, batch.offsets[:-1])
+        signs = np.sign(shortfalls).repeat(lengths)
+        rooms = np.maximum(signs * ways_back, 0)
+        moves = _fill_in_order(batch.offsets, rooms, np.abs(shortfalls))
+        beta = np.where((moves == rooms) & (rooms > 0), batch.start, beta + signs * moves)
+    return replace(batch, start=np.clip(beta, batch.lower, batch.upper))
+
+
+def held_out_decisions(batch: Batch, solution: Solution) -> np.ndarray:
+    """The decision values of all held-out rows of `batch`, in its order."""
+    scales, intercepts = scales_and_intercepts(batch, solution)
+    counts = batch.lengths - batch.sizes
+    return solution.held_out[batch.held_out()] * scales.repeat(counts) + intercepts.repeat(counts)
 
 
 def _frontiers(reports: np.ndarray, slack: float) -> np.ndarray:

@@ -1,5 +1,8 @@
+from contextlib import ExitStack
+
 import pytest
 
+from gpusvm.solver import overriding
 from tests.devices import emulated_gpu, has_gpu
 
 
@@ -24,3 +27,26 @@ def cuda():
 def device(request):
     """Runs a test on each back end."""
     return request.getfixturevalue("cuda") if request.param == "cuda" else "cpu"
+
+
+@pytest.fixture
+def override():
+    """A function that sets fields of the solver's `Overrides` until the test ends."""
+    with ExitStack() as stack:
+        yield lambda **choices: stack.enter_context(overriding(**choices))
+
+
+class Trace(list):
+    def of(self, kind):
+        return [event for event in self if event.kind == kind]
+
+    def counts(self, kind):
+        return [event.count for event in self.of(kind)]
+
+
+@pytest.fixture
+def trace(override):
+    """The events of the test's fits and predictions."""
+    events = Trace()
+    override(trace=events.append)
+    return events

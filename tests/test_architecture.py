@@ -1,6 +1,7 @@
 """Imports point one way, the heavy ones stay in their back ends, and scikit-learn's internals in one file."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from importlib.util import resolve_name
@@ -12,8 +13,8 @@ from sklearn.model_selection import GridSearchCV
 ROOT = Path(__file__).parents[1]
 #: From the top. `__init__` is the public interface, which the command line uses as any program would.
 LAYERS = [
-    "__main__", "cli", "__init__", "plots", "files", "estimators", "problems", "solver", "kernels",
-    "matrices", "backends", "sklearn_compat",
+    "__main__", "cli", "__init__", "plots", "files", "estimators", "prediction", "problems", "solver",
+    "precision", "kernels", "loaded_rows", "matrices", "backends", "kernel_functions", "sklearn_compat",
 ]  # fmt: skip
 
 
@@ -53,6 +54,34 @@ def test_imports_point_down(imports):
         if name[0] == "gpusvm" and depth(name) < depth(module)
     ]
     assert not upward
+
+
+def test_no_modules_import_each_other_in_a_circle(imports):
+    def module_of(parts):
+        return parts[:-1] if parts[-1] == "__init__" else parts
+
+    graph = {module_of(module): set() for module, _ in imports}
+    for module, name in imports:
+        if name[0] == "gpusvm":
+            while name not in graph and not (ROOT.joinpath(*name).with_suffix(".py")).exists():
+                name = name[:-1]
+            graph[module_of(module)] |= {name} - {module_of(module)}
+    graphlib.TopologicalSorter(graph).prepare()  # raises CycleError
+
+
+def test_the_upper_layers_use_no_private_name_of_an_estimator():
+    private = {
+        name for path in (ROOT / "gpusvm/estimators").rglob("*.py") for name in attribute_names(path)[1]
+    }
+    paths = [ROOT / "gpusvm/plots.py", *ROOT.glob("gpusvm/files/**/*.py"), *ROOT.glob("gpusvm/cli/**/*.py")]
+    found = {
+        (path.name, node.attr)
+        for path in paths
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Attribute) and is_private(node.attr) and ast.unparse(node.value) != "self"
+        if node.attr in private | {"_validate_params"}
+    }
+    assert not found
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,10 @@
 """The devices that the solver runs on. Numba and CuPy are imported only when a back end is opened."""
 
 import re
-import threading
 import warnings
 
 from .cuda import discovery
 from .protocol import Backend, Matrix
-
-# Multiply-adds that a CPU finishes before a GPU has been sent the model.
-_SMALL_PREDICTION = 1e8
-_cpu_has_predicted = threading.Event()
 
 
 class DeviceError(RuntimeError):
@@ -43,25 +38,6 @@ def open_backend(device: str) -> Backend:
     return CpuBackend()
 
 
-def backend_for_fit(device: str, X: Matrix) -> Backend:
-    """With "auto", data that is already on a GPU trains there."""
+def backend_for(device: str, X: Matrix) -> Backend:
+    """With "auto", data that is already on a GPU is used there."""
     return open_backend(getattr(X, "gpu", "auto") if device == "auto" else device)
-
-
-def _device_for_small_prediction() -> str:
-    """The CPU, unless a GPU is ready and the CPU is not: compiling its loops can take seconds."""
-    return "cpu" if _cpu_has_predicted.is_set() else discovery.opened_gpu() or "cpu"
-
-
-def backend_for_prediction(device: str, X: Matrix, work: float) -> Backend:
-    """As for a fit, except that a model from a GPU machine predicts on the CPU of a machine with no GPU."""
-    if device != "cpu" and not hasattr(X, "gpu"):
-        gpu_index(device)
-        if device == "auto" and work < _SMALL_PREDICTION:
-            device = _device_for_small_prediction()
-        elif not discovery.gpu_present():
-            device = "cpu"
-    backend = backend_for_fit(device, X)
-    if backend.name == "cpu":
-        _cpu_has_predicted.set()
-    return backend

@@ -1,24 +1,11 @@
 """The data that the solver shares with a back end. cuda/layout.cuh declares the same structs."""
 
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
 #: An array in the back end's own memory.
 Array = Any
-
-
-class Function(IntEnum):
-    """A kernel function of a dot product and two squared norms."""
-
-    LINEAR = 0
-    POLY = 1
-    SIGMOID = 2
-    RBF = 3
-    LAPLACE = 4
-    COSINE = 5
-    TANIMOTO = 6
 
 
 #: A kernel is a sum of products, listed factor by factor. The last factor of each product carries the
@@ -49,23 +36,34 @@ JOB = np.dtype(
         ("problem", "i4"),
         ("first", "i4"),  # collect, update: a range of positions in the problem's `order`
         ("last", "i4"),
-        ("level", "i4"),  # park, collect, update: which snapshot
+        ("level", "i4"),  # shrink, collect, update: which snapshot
         ("width", "i4"),  # select, descend: the size of the working set
+        ("keep", "i4"),  # descend: the most members that stay for the next round
         ("max_steps", "i4"),  # descend
         ("tolerance", "f8"),  # descend: a violation that needs no step
-        ("reduction", "f8"),  # descend: stop at this share of the starting violation
-        ("margin", "f8"),  # park: how far beyond the extremes a parked variable must lie
-        ("travel", "f8", (2,)),  # park: it must lie further by the error of updates with this travel
+        ("goal", "f8"),  # descend: stop at this violation,
+        ("reduction", "f8"),  # or at this share of the starting violation
+        ("margin", "f8"),  # shrink: how far beyond the extremes an inactive variable must lie
+        ("travel", "f8", (2,)),  # shrink: it must lie further by the error of updates with this travel
         ("error_ratio", "f8"),  # measure: the error of float64 as a share of the wave's `errors`
     ],
     align=True,
 )
 
+
+def jobs_for(problems: np.ndarray, **fields: object) -> np.ndarray:
+    jobs = np.zeros(len(problems), JOB)
+    jobs["problem"] = problems
+    for name, values in fields.items():
+        jobs[name] = values
+    return jobs
+
+
 #: What the stages report about one problem. This is all that the host reads in a round.
 STATUS = np.dtype(
     [
-        ("active", "i4"),  # park: variables at the front of `order` that take part in rounds
-        ("parkable", "i4"),  # select: active variables that the previous extremes would park
+        ("active", "i4"),  # shrink: variables at the front of `order` that take part in rounds
+        ("shrinkable", "i4"),  # select: active variables that the previous extremes would make inactive
         ("kept", "i4"),  # descend: members that stay for the next round
         ("sources", "i4"),  # descend, collect: entries in the source list
         ("steps", "i4"),  # descend
@@ -145,10 +143,10 @@ class Wave(NamedTuple):
     beta: Array
     gradient: Array
     flags: Array
-    order: Array  # each problem's variables: the active ones, then the parked ones, newest first
+    order: Array  # each problem's variables: the active ones, then the inactive ones, newest first
     source_rows: Array  # the rows and coefficients that `update` sums over
     source_coefficients: Array
-    snapshots: Array  # levels x variables: β when each level was parked
+    snapshots: Array  # levels x variables: β when each level became inactive
     # By problem, `capacity` entries each.
     members: Array  # the working set's variables; -1 is an empty place
     moved_rows: Array  # a round's source rows again, for a row cache to read without the rest

@@ -13,16 +13,26 @@ from .layout import Array, Cache, Evaluator, Formula, Points, Terms, Wave
 Matrix = Any
 
 
+def value_work(entries: float, is_sparse: bool) -> float:
+    """The multiply-adds of a kernel value of rows with that many entries.
+
+    The function itself is worth 16, and a sparse entry two, since it must be looked up.
+    """
+    return 16 + entries * (2 if is_sparse else 1)
+
+
 @dataclass(frozen=True)
 class Profile:
     """The sizes and rough costs from which the solver plans."""
 
+    on_host: bool  # whether its memory is the host's
     first_width: int  # the working set of a problem's first round
     capacity: int  # the largest working set
     wave_problems: int  # the most problems in a wave
     resident_grams: int  # the most working-set matrices that exist at once
     cache_work: int  # multiply-adds per kernel value from which reading one beats computing it
-    rate: float  # multiply-adds a second; only to cut long stages into pieces that can be interrupted
+    rate: float  # multiply-adds a second; rough, and never taken from a timing
+    chunk_bytes: int  # a prediction's chunk gains nothing from more memory
     dot_run: int | None = None  # features that a dense dot product sums in one run, if not all
     float64_cost: float = 2.0  # of a multiply-add, in float32 ones
 
@@ -51,7 +61,7 @@ class Backend(Protocol):
     def synchronize(self) -> None: ...
 
     def release_scratch(self) -> None:
-        """Free what the stages kept for the last wave. Called before each wave is placed."""
+        """Free what the stages have kept. Called before a wave is placed, and after a model is loaded."""
 
     def load(
         self, X: Matrix, center: np.ndarray | None, room: int, like: Points | None = None
@@ -85,7 +95,7 @@ class Backend(Protocol):
         `rows` and `columns` are then the same, and in the order of the slots.
         """
 
-    def park(self, wave: Wave, jobs: np.ndarray) -> None:
+    def shrink(self, wave: Wave, jobs: np.ndarray) -> None:
         """Deactivate the variables at a bound that lie beyond the extremes, and snapshot the others."""
 
     def select(self, wave: Wave, jobs: np.ndarray) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone, is_regressor
 from sklearn.pipeline import Pipeline
 
-from ..estimators.source import Source
+from ..estimators.training_input import TrainingInput
 from ..files.data.dataset import Dataset
 from ..files.data.labels import target_spread
 from ..files.models.steps import svm_of
@@ -26,7 +26,7 @@ def _typical_gamma(model: Any, data: Dataset) -> float:
     """About what gamma="scale" comes to. It only places the grid, and no fit sees it."""
     X = data.X[:: math.ceil(data.n_rows / _SAMPLE_ROWS)]
     X = clone(model[:-1]).fit_transform(X) if isinstance(model, Pipeline) else X
-    return Source(X, svm_of(model)).gamma("scale", np.arange(X.shape[0]))
+    return TrainingInput(X, svm_of(model)).gamma("scale", np.arange(X.shape[0]))
 
 
 def default_grid(model: Any, data: Dataset) -> dict[str, list[float]]:

@@ -58,7 +58,7 @@ def describe(model: Any, schema: Schema) -> dict[str, Any]:
     }
     if svm.ending_ == "imported":
         figures |= dict.fromkeys(_NOT_IN_LIBSVM_FILES)
-        known = ["kernel", "multiclass", "probability", *svm._fitted.file.parameters]
+        known = ["kernel", "multiclass", "probability", *svm.model_.file.parameters]
         figures["parameters"] = {name: value for name, value in parameters.items() if name in known}
     return figures
 

@@ -1,10 +1,11 @@
 """A model's predictions together with its scores or probabilities. Import this inside a command."""
 
+from functools import partial
 from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_regressor
 
 from ..files.models.steps import output_count, svm_input, svm_of
 
@@ -26,7 +27,7 @@ def column_names(model: Any, extra: Extra) -> tuple[list[str], list[str]]:
     if extra == "score" and len(svm.intercept_) == 1:
         return names, ["score"]
     labels = svm.classes_.tolist()
-    if extra == "score" and svm.decision_function_shape == "ovo" and svm._decoder.by_pairs:
+    if extra == "score" and svm.decision_function_shape == "ovo" and svm.model_.decoder.by_pairs:
         labels = [f"{first}_vs_{second}" for first, second in combinations(labels, 2)]
     return names, [f"{extra}_{label}" for label in labels]
 
@@ -34,18 +35,12 @@ def column_names(model: Any, extra: Extra) -> tuple[list[str], list[str]]:
 def predict_with(model: Any, X: Any, extra: Extra) -> tuple[np.ndarray, np.ndarray | None]:
     if extra is None:
         return model.predict(X), None
-    if not is_classifier(model):
-        return model.predict(X), model.decision_function(X)
-    svm, labels = svm_of(model), []
-
-    def both(values: np.ndarray) -> np.ndarray:
-        """`predict` and then `decision_function` would compute every kernel value twice."""
-        labels.append(svm._decoder.predict(values, svm.break_ties))
-        return (
-            svm._scores(values)
-            if extra == "score"
-            else svm._decoder.probabilities(values, svm._fitted.sigmoids)
-        )
-
-    extras = svm._map_values(svm_input(model, X), both)
-    return np.concatenate(labels), extras
+    svm = svm_of(model)
+    fitted, by_pair = svm.model_, getattr(svm, "decision_function_shape", None) == "ovo"
+    convert = (
+        partial(fitted.decoder.scores, by_pair=by_pair) if extra == "score" else fitted.decoder.probabilities
+    )
+    break_ties = getattr(svm, "break_ties", False)
+    return fitted.predict_with(
+        svm_input(model, X), convert, break_ties, device=svm.device, memory_limit=svm.memory_limit
+    )

@@ -1,1 +1,8 @@
 """The scikit-learn API. An estimator states its tasks and its formulation; the solver does the rest."""
+
+from .classifiers import SVC, NuSVC
+from .one_class import OneClassSVM
+from .regressors import SVR, NuSVR
+
+#: By the names that model files use.
+ESTIMATORS = {kind.__name__: kind for kind in (SVC, NuSVC, SVR, NuSVR, OneClassSVM)}

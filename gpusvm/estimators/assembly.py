@@ -1,17 +1,105 @@
-"""Joining the outcomes of a fit's parts into a model."""
+"""From the solutions of a fit's batches to its model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from ..kernels import Kernel
-from ..solver import Expansion
+from ..prediction import ROUND, SUMMARY, ClassDecoder, Expansion, Model
+from ..problems import held_out_decisions, scales_and_intercepts
+from ..solver import Batch, Solution, TrainingData
 from ..solver.batch import offsets_of
-from .model import ROUND, Model
-from .plan import Outcome, Plan
-from .source import Source
+from ..solver.solution import margin_of
+from .plan import Plan, PlannedBatch
+from .training_input import TrainingInput
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Some of a model's outputs, with coefficients by data row."""
+
+    counts: np.ndarray  # of each output's nonzero coefficients
+    rows: np.ndarray
+    coefficients: np.ndarray
+    bounded: np.ndarray
+    intercepts: np.ndarray  # about `center`
+    summaries: np.ndarray
+    sigmoids: np.ndarray  # outputs x 2, or empty
+    history: np.ndarray  # the solver's
+    center: np.ndarray | None  # that the solver took the linear kernel about
+    device: str
+    # What warnings go by.
+    by_margin: bool = False
+    no_margins: int = 0  # outputs that are constant for want of a margin
+    violation_bound: float = np.nan  # with its rounding error
+    spreads: np.ndarray | None = None  # of each output's values on its training rows
+
+
+def outcome_of(planned: PlannedBatch, solution: Solution, data: TrainingData) -> Outcome:
+    batch, tasks, reports = planned.batch, planned.tasks, solution.reports
+    outputs, sigmoids = len(tasks), np.empty((0, 2))
+    scales, intercepts = scales_and_intercepts(batch, solution)
+    violation_bound = float(np.max((reports["violation"] + 2 * reports["error"]) * scales))
+    if planned.held_out:
+        sigmoids = planned.sigmoids(held_out_decisions(batch, solution))
+        batch, solution = batch.take(np.arange(outputs)), solution.of_problems(batch, 0, outputs)
+        scales, intercepts = scales[:outputs], intercepts[:outputs]
+    summaries = _summaries(batch, solution, scales)
+    summaries["ending"] = reports["ending"].reshape(-1, outputs).max(axis=0)  # a fold's counts too
+
+    beta, lower, upper = solution.beta, batch.lower, batch.upper
+    if len(beta) > len(tasks.rows):  # regression has two variables for each row
+        beta, lower, upper = beta[::2] + beta[1::2], lower[1::2], upper[::2]
+    no_margins = int(np.count_nonzero(scales == 0))
+    support = np.flatnonzero(beta * scales.repeat(batch.lengths) if no_margins else beta)
+    beta, counts = beta[support], np.diff(np.searchsorted(support, tasks.offsets))
+    return Outcome(
+        counts=counts,
+        rows=tasks.rows[support],
+        coefficients=beta * scales.repeat(counts),
+        bounded=(beta == lower[support]) | (beta == upper[support]),
+        intercepts=intercepts,
+        summaries=summaries,
+        sigmoids=sigmoids,
+        history=solution.history,
+        center=data.rows.center if data.is_linear else None,
+        device=data.backend.name,
+        by_margin=batch.by_margin,
+        no_margins=no_margins,
+        violation_bound=violation_bound,
+        spreads=solution.reports["spread"].copy(),
+    )
+
+
+def _summaries(batch: Batch, solution: Solution, scales: np.ndarray) -> np.ndarray:
+    """The figures of the model as it is used: ν-SVC's are those of the C-SVC that it equals."""
+    reports, starts = solution.reports, batch.offsets[:-1]
+    summaries = np.zeros(len(batch), SUMMARY)
+    for name in ("steps", "rounds", "kernel_values"):
+        summaries[name] = reports[name]
+    linear_part = np.add.reduceat(batch.linear * solution.beta, starts)
+    summaries["squared_norm"] = 2 * (reports["objective"] - linear_part) * scales**2
+    summaries["violation"], summaries["gap"] = reports["violation"] * scales, reports["gap"] * scales**2
+    summaries["dual"] = 0.0 - reports["objective"] * scales**2
+    if batch.by_margin:
+        mass = np.add.reduceat(np.abs(solution.beta), starts)
+        summaries["dual"] += mass * scales * (margin_of(reports["multiplier"]) > 0)
+        summaries["violation"][scales == 0] = summaries["gap"][scales == 0] = np.nan
+    return summaries
+
+
+def _joined(outcomes: Sequence[Outcome], name: str) -> np.ndarray:
+    arrays = [getattr(outcome, name) for outcome in outcomes]
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def coefficients_by_row(outcomes: Sequence[Outcome], rows: int) -> sparse.csr_array:
+    """Outputs x data rows."""
+    starts = offsets_of(_joined(outcomes, "counts"))
+    arrays = _joined(outcomes, "coefficients"), _joined(outcomes, "rows"), starts
+    return sparse.csr_array(arrays, shape=(len(starts) - 1, rows)).sorted_indices()
 
 
 def _history(outcomes: Sequence[Outcome], summaries: np.ndarray) -> np.ndarray:
@@ -38,47 +126,45 @@ def _about_origin(expansion: Expansion, outcomes: Sequence[Outcome]) -> Expansio
 
 
 def assemble(
-    source: Source, training: np.ndarray, kernel: Kernel | None, plan: Plan, outcomes: Sequence[Outcome]
+    inputs: TrainingInput,
+    training: np.ndarray,
+    kernel: Kernel | None,
+    plan: Plan,
+    outcomes: Sequence[Outcome],
 ) -> Model:
-    """The model of a fit on the source's rows `training`, as if the source had no others."""
-
-    def joined(name: str) -> np.ndarray:
-        arrays = [getattr(outcome, name) for outcome in outcomes]
-        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-
-    rows, summaries = joined("rows"), joined("summaries")
-    support = np.flatnonzero(np.bincount(rows, minlength=source.count)[training]).astype(np.int32)
-    counts = np.array([len(support)])
-    if plan.labels is not None:
-        labels = plan.labels[training[support]]
-        support = support[np.argsort(labels, kind="stable")]
-        counts = np.bincount(labels, minlength=len(plan.decoder.classes))
-    place = np.empty(source.count, np.int32)
+    """The model of a fit on the input's rows `training`, as if it had no others."""
+    rows, summaries, decoder = _joined(outcomes, "rows"), _joined(outcomes, "summaries"), plan.decoder
+    support = np.flatnonzero(np.bincount(rows, minlength=inputs.count)[training])
+    classes = np.zeros(inputs.count, np.intp)
+    classes[plan.task_set.rows] = plan.task_set.strata
+    support = support[np.argsort(classes[training[support]], kind="stable")].astype(np.int32)
+    counts = np.bincount(classes[training[support]], minlength=classes.max() + 1)
+    place = np.empty(inputs.count, np.int32)
     place[training[support]] = np.arange(len(support))
     columns, bounded = place[rows], np.zeros(len(support), bool)
-    bounded[columns[joined("bounded")]] = True
+    bounded[columns[_joined(outcomes, "bounded")]] = True
 
-    coefficients = sparse.csr_array(
-        (joined("coefficients"), columns, offsets_of(joined("counts"))), shape=(len(summaries), len(support))
-    )
-    vectors = support if kernel is None else source.X[training[support]].astype(np.float64, copy=False)
-    expansion = Expansion(kernel, plan.gamma, vectors, coefficients, joined("intercepts"))
-    expansion = _about_origin(expansion, outcomes)
-    is_gram = kernel is None and source.X is source.matrix
-    row_shape = (len(training),) if is_gram else getattr(source.X, "shape", ())[1:]
+    arrays = _joined(outcomes, "coefficients"), columns, offsets_of(_joined(outcomes, "counts"))
+    coefficients = sparse.csr_array(arrays, shape=(len(summaries), len(support)))
+    vectors = support if kernel is None else inputs.X[training[support]].astype(np.float64, copy=False)
+    expansion = Expansion(kernel, plan.gamma, vectors, coefficients, _joined(outcomes, "intercepts"))
+    is_gram = kernel is None and not inputs.callable_kernel
+    row_shape = (len(training),) if is_gram else getattr(inputs.X, "shape", ())[1:]
     if kernel is not None and not kernel.is_always_definite:
         summaries["gap"] = np.nan  # there is no primal problem to have a gap with
+    if plan.calibration and isinstance(decoder, ClassDecoder):
+        decoder = replace(decoder, sigmoids=_joined(outcomes, "sigmoids"))
 
     return Model(
-        expansion=expansion,
+        expansion=_about_origin(expansion, outcomes),
+        decoder=decoder,
         support=support,
         support_counts=counts.astype(np.int32),
         bounded=bounded,
         shape=(len(training), *row_shape),
+        rows_seen=len(training),
         device=outcomes[0].device,
         summaries=summaries,
         history=_history(outcomes, summaries),
-        decoder=plan.decoder,
-        sigmoids=None if plan.folds is None else joined("sigmoids"),
-        training_input=source.X if kernel is None and not is_gram else None,
+        callable_kernel=inputs.callable_kernel,
     )

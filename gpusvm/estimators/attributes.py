@@ -1,6 +1,5 @@
 """The fitted attributes that all five estimators have. Each is read from the model when asked for."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from ..kernels import Linear
-from ..solver import Ending
-from .model import Model
+from ..prediction import Model
 
 
 def _read_only(matrix: Any) -> Any:
@@ -28,14 +26,21 @@ class FittedAttributes:
         return "_model" in self.__dict__
 
     @property
-    def _fitted(self) -> Model:
+    def model_(self) -> Model:
+        """The fitted model, which predicts by itself. Assigning one makes the estimator fitted."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self._model
 
+    @model_.setter
+    def model_(self, model: Model) -> None:
+        self._model = model
+        if not model.callable_kernel:
+            self.n_features_in_ = model.shape[1]
+
     def _like_vectors(self, matrix: Any) -> Any:
         """Sparse if the training data was, as in scikit-learn."""
-        vectors = self._fitted.expansion.vectors
+        vectors = self.model_.expansion.vectors
         if sparse.issparse(vectors):
             return type(vectors)(matrix)
         return matrix.toarray() if sparse.issparse(matrix) else matrix
@@ -43,52 +48,54 @@ class FittedAttributes:
     @property
     def support_(self) -> np.ndarray:
         """The training rows that are support vectors."""
-        return self._fitted.support
+        return self.model_.support
 
     @property
     def support_vectors_(self) -> Any:
         """Those rows, read-only; empty for a precomputed kernel or a kernel function."""
-        expansion = self._fitted.expansion
+        expansion = self.model_.expansion
         return np.empty((0, 0)) if expansion.kernel is None else _read_only(expansion.vectors)
 
     @property
     def n_support_(self) -> np.ndarray:
-        return self._fitted.support_counts
+        return self.model_.support_counts
 
     @property
     def dual_coef_(self) -> Any:
         """Outputs x support vectors."""
-        return self._like_vectors(self._fitted.expansion.coefficients.copy())
+        return self._like_vectors(self.model_.expansion.coefficients.copy())
 
     @property
     def intercept_(self) -> np.ndarray:
-        return self._fitted.expansion.intercepts
+        return self.model_.expansion.intercepts
 
     @intercept_.setter
     def intercept_(self, values: Any) -> None:
         """Move the decision values and the predictions. Probabilities and the fit's figures stay."""
-        intercepts = np.broadcast_to(values, self.intercept_.shape).astype(np.float64)
-        expansion, sigmoids = replace(self._model.expansion, intercepts=intercepts), self._model.sigmoids
-        if sigmoids is not None:
-            slopes, offsets = sigmoids.T
-            sigmoids = np.column_stack([slopes, offsets - slopes * (intercepts - self.intercept_)])
-        self._model = replace(self._model, expansion=expansion, sigmoids=sigmoids)
+        self._model = self.model_.with_intercepts(
+            np.broadcast_to(values, self.intercept_.shape).astype(float)
+        )
 
     @property
     def coef_(self) -> Any:
         """The linear kernel's w, as outputs x features. It is read-only."""
-        if not isinstance(self._fitted.expansion.kernel, Linear):
+        if not isinstance(self.model_.expansion.kernel, Linear):
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return _read_only(self._like_vectors(self._fitted.expansion.weights.copy()))
+        return _read_only(self._like_vectors(self.model_.expansion.weights.copy()))
 
     @property
     def shape_fit_(self) -> tuple[int, ...]:
-        return self._fitted.shape
+        return self.model_.shape
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The training rows that the model has seen: all of them, unless `max_time` ended the fit."""
+        return self.model_.rows_seen
 
     @property
     def gamma_(self) -> float:
         """The γ that was used: what "scale" or "auto" came to."""
-        return self._fitted.expansion.gamma
+        return self.model_.expansion.gamma
 
     @property
     def _gamma(self) -> float:
@@ -97,60 +104,60 @@ class FittedAttributes:
     @property
     def n_iter_(self) -> Any:
         """SMO steps: one number, or one for each output if there are several."""
-        steps = self._fitted.summaries["steps"]
-        return steps.copy() if len(steps) > 1 or self._fitted.decoder else int(steps[0])
+        steps = self.model_.summaries["steps"]
+        return steps.copy() if len(steps) > 1 or self.model_.class_decoder else int(steps[0])
 
     @property
     def ending_(self) -> str:
         """ "converged", "precision floor", "step limit" or "time limit": the worst over the outputs."""
-        return Ending(self._fitted.summaries["ending"].max()).label
+        return self.model_.ending.label
 
     @property
     def fit_status_(self) -> int:
         """0 if the model is certified, and 1 if not."""
-        return int(self._fitted.summaries["ending"].any())
+        return int(self.model_.summaries["ending"].any())
 
     @property
     def device_(self) -> str:
         """Where the fit ran: "cpu" or "cuda:N"."""
-        return self._fitted.device
+        return self.model_.device
 
     @property
     def kkt_violation_(self) -> float:
         """The worst output's violation of the optimality conditions, recomputed in float64."""
-        return float(self._fitted.summaries["violation"].max())
+        return float(self.model_.summaries["violation"].max())
 
     @property
     def duality_gap_(self) -> float:
         """The worst output's primal less its dual objective. NaN for a kernel that may be indefinite."""
-        return float(self._fitted.summaries["gap"].max())
+        return float(self.model_.summaries["gap"].max())
 
     @property
     def dual_objective_(self) -> np.ndarray:
         """For each output, the dual objective as a maximum. LIBSVM prints its negative."""
-        return self._fitted.summaries["dual"].copy()
+        return self.model_.summaries["dual"].copy()
 
     @property
     def primal_objective_(self) -> np.ndarray:
-        return self._fitted.summaries["dual"] + self._fitted.summaries["gap"]
+        return self.model_.summaries["dual"] + self.model_.summaries["gap"]
 
     @property
     def margin_(self) -> np.ndarray:
         """For each output, the margin's width 2 / ‖w‖ in the kernel's feature space."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            return 2 / np.sqrt(self._fitted.summaries["squared_norm"])
+            return 2 / np.sqrt(self.model_.summaries["squared_norm"])
 
     @property
     def bounded_support_(self) -> np.ndarray:
         """The rows of `support_` whose coefficient is at its bound in some output."""
-        return self.support_[self._fitted.bounded]
+        return self.support_[self.model_.bounded]
 
     @property
     def free_support_(self) -> np.ndarray:
         """The other rows of `support_`. They lie on the margin."""
-        return self.support_[~self._fitted.bounded]
+        return self.support_[~self.model_.bounded]
 
     @property
     def history_(self) -> np.ndarray:
         """By round, the fields "objective" (dual, summed over the outputs) and "violation" (the worst)."""
-        return self._fitted.history
+        return self.model_.history

@@ -1,27 +1,24 @@
 """SVC and NuSVC."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state, compute_class_weight, compute_sample_weight
+from sklearn.utils import check_random_state, compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
 from .. import problems
+from ..prediction import ClassDecoder
 from ..problems import Tasks
 from ..sklearn_compat import StrOptions
 from ..solver import Batch
 from .base import C_RANGE, NU_RANGE, BaseSVM
-from .calibration import calibration_folds
-from .model import Model
 from .plan import Plan
-from .schemes import Decoder, code_book, column_tasks, pair_tasks
-from .source import Source
 from .targets import checked_labels, encode_classes
-from .walk import ValuesOnDemand, kernel_values, walking_pays
+from .tasks import ColumnTasks, PairTasks, TaskSet, code_book, column_tasks
+from .training_input import TrainingInput
 
 _NO_CODE = np.empty((0, 0), np.int8)
 
@@ -74,26 +71,19 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
             raise ValueError(f"class_weight must hold finite weights of 0 or more; got {self.class_weight}.")
         return weights
 
-    def _plan(self, source: Source, rows: np.ndarray, y: Any, weights: np.ndarray) -> Plan:
-        y, gamma = checked_labels(y, len(rows)), self._gamma_for(source, rows)
-        if y.ndim == 2:
-            plan = self._plan_multilabel(rows, y.astype(int), weights, gamma)
-        else:
-            plan = self._plan_classes(source, rows, y, weights, gamma)
+    def _plan(self, inputs: TrainingInput, rows: np.ndarray, y: Any, weights: np.ndarray) -> Plan:
+        y, gamma = checked_labels(y, len(rows)), self._gamma_for(inputs, rows)
+        task_set, decoder = (self._label_tasks if y.ndim == 2 else self._class_tasks)(rows, y, weights)
+        plan = Plan(task_set, self._formulate, gamma, decoder)
         if not self._calibrates:
             return plan
-        strata = np.zeros(source.count, int) if plan.labels is None else plan.labels
-        by_row = np.zeros(source.count)
+        by_row = np.zeros(inputs.count)
         by_row[rows] = weights
-        taking_part = weights > 0
-        if plan.labels is not None:
-            taking_part &= ~plan.decoder.absent[plan.labels[rows]]
-        folds = calibration_folds(strata, rows[taking_part], self._random())
-        return replace(plan, folds=folds, sample_weights=by_row)
+        return plan.calibrated(by_row, self._random())
 
-    def _plan_classes(
-        self, source: Source, rows: np.ndarray, y: np.ndarray, weights: np.ndarray, gamma: float
-    ) -> Plan:
+    def _class_tasks(
+        self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray
+    ) -> tuple[TaskSet, ClassDecoder]:
         classes, labels = encode_classes(y)
         class_weights = self._class_weights(classes, y)
         weights = weights * class_weights[labels]
@@ -102,46 +92,40 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
             raise ValueError(f"{self._one_class_left} Give positive weights to rows of at least two classes.")
         scheme = self.multiclass if len(classes) > 2 else "ovo"
         code = code_book(scheme, len(classes), self._random()) if scheme in ("ovr", "ecoc") else _NO_CODE
-        decoder = Decoder(scheme, classes, class_weights, class_totals == 0, code)
-        self._require_feasible(
-            np.where(code > 0, class_totals[:, None], 0).sum(axis=0) if code.size else None, class_totals
-        )
+        decoder = ClassDecoder(scheme, classes, class_weights, class_totals == 0, code)
+        self._require_feasible(class_totals @ (code > 0) if code.size else None, class_totals)
 
-        by_row = np.zeros(source.count, np.intp)
-        by_row[rows] = labels
         if not (keep := weights > 0).all():
             # One row of each weightless class stays, so that no task is empty.
             keep[[np.argmax(labels == label) for label in np.flatnonzero(decoder.absent)]] = True
             rows, labels, weights = rows[keep], labels[keep], weights[keep]
         if decoder.by_pairs:
-            lengths, tasks = pair_tasks(rows, labels, weights, len(classes))
-        else:
-            lengths, tasks = column_tasks(rows, code.shape[1], lambda some: (code[labels, some].T, weights))
-        formulate = partial(self._formulate, gamma=gamma)
-        return Plan(gamma, lengths, tasks, formulate, labels=by_row, decoder=decoder)
+            return PairTasks(rows, weights, labels), decoder
+        return ColumnTasks(rows, weights, labels, code, labels_are_classes=True), decoder
 
-    def _plan_multilabel(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray, gamma: float) -> Plan:
-        self._class_weights(np.arange(2), np.arange(2))  # only to check them
-        keep, count = weights > 0, y.shape[1]
-
-        def columns(some: slice) -> tuple[np.ndarray, np.ndarray]:
-            by_side = np.array([compute_sample_weight(self.class_weight, column) for column in y.T[some]])
-            return 2 * y.T[some, keep] - 1, (by_side * weights)[:, keep]
-
-        lengths, tasks = column_tasks(rows[keep], count, columns)
-        for label in range(count):
-            signs, costs = columns(slice(label, label + 1))
-            self._require_feasible(costs[signs > 0].sum(keepdims=True), costs[0])
-        decoder = Decoder("multilabel", np.arange(count), np.ones(count), np.zeros(count, bool), _NO_CODE)
-        return Plan(gamma, lengths, tasks, partial(self._formulate, gamma=gamma), decoder=decoder)
+    def _label_tasks(
+        self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray
+    ) -> tuple[TaskSet, ClassDecoder]:
+        """Multi-label."""
+        y, count = y.astype(np.int8), y.shape[1]
+        side_weights = np.ones((count, 2))
+        for label, column in enumerate(y.T):
+            sides = np.unique(column) if self.class_weight == "balanced" else np.arange(2)
+            side_weights[label, sides] = self._class_weights(sides, column)
+            costs = weights * side_weights[label, column]
+            self._require_feasible(costs[column > 0].sum(keepdims=True), costs)
+        decoder = ClassDecoder(
+            "multilabel", np.arange(count), np.ones(count), np.zeros(count, bool), _NO_CODE
+        )
+        return replace(column_tasks(rows, weights, 2 * y - 1), side_weights=side_weights), decoder
 
     def _require_feasible(self, positive: np.ndarray | None, weights: np.ndarray) -> None:
         """`positive` is the part of `weights` on each task's positive side, or None for all pairs of them."""
 
     @property
-    def _decoder(self) -> Decoder:
-        assert self._fitted.decoder is not None
-        return self._fitted.decoder
+    def _decoder(self) -> ClassDecoder:
+        assert self.model_.class_decoder
+        return self.model_.class_decoder
 
     @property
     def classes_(self) -> np.ndarray:
@@ -164,7 +148,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         """For pairs, scikit-learn's (classes − 1) x support vectors; otherwise outputs x support vectors."""
         if not self._decoder.by_pairs:
             return super().dual_coef_
-        classes, entries = len(self.classes_), self._fitted.expansion.coefficients.tocoo()
+        classes, entries = len(self.classes_), self.model_.expansion.coefficients.tocoo()
         first, second = (side[entries.row] for side in np.triu_indices(classes, 1))
         own_class = np.arange(classes).repeat(self.n_support_)[entries.col]
         packed = np.zeros((classes - 1, entries.shape[1]))
@@ -174,44 +158,30 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     @property
     def probA_(self) -> np.ndarray:
         """LIBSVM's A for each output: its first class has the chance 1 / (1 + exp(A · decision + B))."""
-        return np.empty(0) if self._fitted.sigmoids is None else -self._fitted.sigmoids[:, 0]
+        return np.empty(0) if self._decoder.sigmoids is None else -self._decoder.sigmoids[:, 0]
 
     @property
     def probB_(self) -> np.ndarray:
         sign = 1 if self._decoder.is_binary else -1  # a lone pair's decision value is for its second class
-        return np.empty(0) if self._fitted.sigmoids is None else sign * self._fitted.sigmoids[:, 1]
-
-    def _scores(self, values: np.ndarray) -> np.ndarray:
-        if self._decoder.is_binary:
-            return values[:, 0]
-        return (
-            values
-            if self._decoder.by_pairs and self.decision_function_shape == "ovo"
-            else self._decoder.scores(values)
-        )
+        return np.empty(0) if self._decoder.sigmoids is None else sign * self._decoder.sigmoids[:, 1]
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Two classes: positive for `classes_[1]`. More: a score for each class, or a value for each pair."""
-        return self._map_values(X, self._scores)
+        return self._ask(self.model_.decision_function, X, by_pair=self.decision_function_shape == "ovo")
 
-    def predict(self, X: Any) -> np.ndarray:
-        decoder = self._decoder
+    def _breaks_ties(self) -> bool:
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        decide, model = partial(decoder.predict, break_ties=self.break_ties), self._model
-        # A search predicts from decision values that it already has, with no Model.
-        if decoder.scheme == "dag" and isinstance(model, Model) and walking_pays(model.expansion, X):
-            return self._map_outputs(
-                kernel_values(model.expansion), X, lambda K: decide(ValuesOnDemand(model.expansion, K))
-            )
-        by_signs = decoder.scheme in ("ovo", "dag", "multilabel") and not self.break_ties
-        return self._map_values(X, decide, signs_only=by_signs)
+        return self.break_ties
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._ask(self.model_.predict, X, break_ties=self._breaks_ties())
 
     @available_if(_wants_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
-        if self._fitted.sigmoids is None:
+        if self._decoder.sigmoids is None:
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
-        return self._map_values(X, partial(self._decoder.probabilities, sigmoids=self._fitted.sigmoids))
+        return self._ask(self.model_.predict_proba, X)
 
     @available_if(_wants_probabilities)
     def predict_log_proba(self, X: Any) -> np.ndarray:

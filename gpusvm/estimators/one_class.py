@@ -1,18 +1,18 @@
 """OneClassSVM."""
 
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
 from .. import problems
+from ..prediction import OutlierDecoder
 from ..problems import Tasks
 from ..solver import Batch
 from .base import NU_RANGE, BaseSVM
 from .plan import Plan
-from .schemes import column_tasks
-from .source import Source
+from .tasks import column_tasks
+from .training_input import TrainingInput
 
 
 class OneClassSVM(OutlierMixin, BaseSVM):
@@ -33,10 +33,9 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     ) -> None:  # fmt: skip
         self._store(locals())
 
-    def _plan(self, source: Source, rows: np.ndarray, y: Any, weights: np.ndarray) -> Plan:
-        gamma, keep = self._gamma_for(source, rows), weights > 0
-        lengths, tasks = column_tasks(rows[keep], 1, lambda _: (np.ones((1, keep.sum())), weights[keep]))
-        return Plan(gamma, lengths, tasks, partial(self._formulate, gamma=gamma))
+    def _plan(self, inputs: TrainingInput, rows: np.ndarray, y: Any, weights: np.ndarray) -> Plan:
+        task_set = column_tasks(rows, weights, np.ones((len(rows), 1)))
+        return Plan(task_set, self._formulate, self._gamma_for(inputs, rows), OutlierDecoder())
 
     def _formulate(self, tasks: Tasks, gamma: float) -> Batch:
         return problems.one_class(tasks, gamma, self.nu, self.tol)
@@ -55,11 +54,11 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Positive for an inlier."""
-        return self._map_values(X, lambda values: values[:, 0])
+        return self._ask(self.model_.decision_function, X)
 
     def score_samples(self, X: Any) -> np.ndarray:
         return self.decision_function(X) + self.offset_
 
     def predict(self, X: Any) -> np.ndarray:
         """1 for an inlier and -1 for an outlier."""
-        return self._map_values(X, lambda values: np.where(values[:, 0] > 0, 1, -1), signs_only=True)
+        return self._ask(self.model_.predict, X)

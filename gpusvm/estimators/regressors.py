@@ -1,6 +1,5 @@
 """SVR and NuSVR."""
 
-from functools import partial
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -8,14 +7,22 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from .. import problems
+from ..prediction import ValueDecoder
 from ..problems import Tasks
 from ..sklearn_compat import Interval
 from ..solver import Batch
+from .assembly import Outcome
 from .base import C_RANGE, NU_RANGE, BaseSVM
 from .plan import Plan
-from .schemes import column_tasks
-from .source import Source
 from .targets import checked_targets
+from .tasks import ColumnTasks, column_tasks
+from .training_input import TrainingInput
+
+# The middle nine tenths of normal targets span this many standard deviations.
+_RANGE_IN_DEVIATIONS = 3.3
+# Values that span a tenth of the targets' range explain at most a tenth of their variance.
+_FLAT_SHARE = 0.1
+_WIDE_RANGE = 10
 
 
 class BaseRegressor(RegressorMixin, BaseSVM):
@@ -26,15 +33,37 @@ class BaseRegressor(RegressorMixin, BaseSVM):
         tags.target_tags.multi_output = True
         return tags
 
-    def _plan(self, source: Source, rows: np.ndarray, y: Any, weights: np.ndarray) -> Plan:
-        targets, gamma, keep = checked_targets(y, len(rows)), self._gamma_for(source, rows), weights > 0
-        lengths, tasks = column_tasks(
-            rows[keep], len(targets), lambda some: (targets[some, keep], weights[keep])
+    def _plan(self, inputs: TrainingInput, rows: np.ndarray, y: Any, weights: np.ndarray) -> Plan:
+        task_set = column_tasks(rows, weights, checked_targets(y, len(rows)))
+        return Plan(
+            task_set, self._formulate, self._gamma_for(inputs, rows), ValueDecoder(), variables_per_row=2
         )
-        return Plan(gamma, 2 * lengths, tasks, partial(self._formulate, gamma=gamma))
+
+    def _doubt(self, plan: Plan, outcomes: list[Outcome]) -> str | None:
+        """scikit-learn's defaults are for targets that spread over about 1."""
+        tasks, has_default_epsilon = plan.task_set, getattr(self, "epsilon", None) == 0.1
+        assert isinstance(tasks, ColumnTasks)
+        if self.C != 1 and not has_default_epsilon:
+            return None
+        targets = np.sort(tasks.table[tasks.labels], axis=0)
+        ranges = targets[-1 - len(targets) // 20] - targets[len(targets) // 20]  # without outliers
+        is_flat = np.concatenate([outcome.spreads for outcome in outcomes]) < _FLAT_SHARE * ranges
+        is_out_of_scale = ((ranges > _WIDE_RANGE) & (self.C == 1)) | ((ranges < 1) & has_default_epsilon)
+        if not (is_flat & is_out_of_scale).any():
+            return None
+        unit = ranges[is_flat & is_out_of_scale][0] / _RANGE_IN_DEVIATIONS
+        settings = (
+            f"C={unit:.2g}, "
+            + f"epsilon={unit / 10:.2g}, " * hasattr(self, "epsilon")
+            + f"tol={unit / 1e3:.2g}"
+        )
+        return (
+            f"The model is nearly constant: the defaults suit targets that spread over about 1, and these "
+            f"spread over {unit:.2g}. Set {settings}, or use TransformedTargetRegressor to scale them."
+        )
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._map_values(X, lambda values: values[:, 0] if values.shape[1] == 1 else values)
+        return self._ask(self.model_.predict, X)
 
 
 class SVR(BaseRegressor):

@@ -1,4 +1,4 @@
-"""Checking y."""
+"""Checking y and the sample weights."""
 
 import warnings
 from numbers import Number
@@ -9,12 +9,38 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import type_of_target
 
-from ..matrices import require_finite
+from ..backends.cuda.device_matrix import DeviceMatrix, is_on_device
+from ..matrices import require_finite, require_no_mask
 
 #: One-vs-one makes 8 million problems of this many classes. More are almost surely not classes.
 MOST_CLASSES = 4096
 # Up to here, training on a quantity by mistake takes seconds.
 _FEW_CLASSES = 256
+
+
+def host_array(values: Any) -> Any:
+    """Labels, targets or weights on the host. They are small beside X."""
+    require_no_mask(values)
+    return DeviceMatrix.to_host(values) if is_on_device(values) else values
+
+
+def checked_weights(sample_weight: Any, count: int) -> np.ndarray:
+    """A weight for each row. As in scikit-learn, a negative one counts as 0."""
+    if sample_weight is None:
+        return np.ones(count)
+    weights = np.asarray(host_array(sample_weight), np.float64)
+    if weights.ndim == 0:
+        weights = np.full(count, weights)
+    if weights.shape != (count,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {count} rows: give one weight for each."
+        )
+    require_finite(weights, "sample_weight")
+    if not (weights > 0).any():
+        raise ValueError(
+            "Invalid input - all samples have zero or negative weights. Give some a positive weight."
+        )
+    return np.maximum(weights, 0.0)
 
 
 def _is_text(y: np.ndarray) -> bool:
@@ -57,10 +83,10 @@ def _shaped(y: Any, count: int) -> np.ndarray:
 
 
 def checked_targets(y: Any, count: int) -> np.ndarray:
-    """Regression targets, as outputs x rows."""
+    """Regression targets, as rows x outputs."""
     y = _shaped(y, count).astype(np.float64)
     require_finite(y, "y")
-    return y.reshape(count, -1).T
+    return y.reshape(count, -1)
 
 
 def checked_labels(y: Any, count: int) -> np.ndarray:

@@ -8,33 +8,35 @@ import numpy as np
 from scipy import sparse
 from sklearn import svm
 
-from ..kernels import RBF, Linear, Polynomial, Sigmoid
 from ..sklearn_compat import set_libsvm_state
 
-_KERNELS = {RBF: "rbf", Linear: "linear", Polynomial: "poly", Sigmoid: "sigmoid"}
+_KERNELS = ("rbf", "linear", "poly", "sigmoid")
 
 
 def _kernel_parameters(estimator: Any) -> tuple[dict[str, Any], float, float]:
     """The parameters of the kernel that was fitted, its γ, and the scale that the coefficients must take."""
-    model = estimator._fitted
+    model = estimator.model_
     kernel, gamma = model.expansion.kernel, model.expansion.gamma
     if kernel is None:
-        return {"kernel": "precomputed" if model.training_input is None else estimator.kernel}, gamma, 1.0
+        return (
+            {"kernel": model.callable_kernel.function if model.callable_kernel else "precomputed"},
+            gamma,
+            1.0,
+        )
     (scale, (factor, *other_factors)), *other_terms = kernel.products()
-    if other_factors or other_terms or type(factor) not in _KERNELS:
+    if other_factors or other_terms or factor.name not in _KERNELS:
         named = estimator.kernel if isinstance(estimator.kernel, str) else kernel
         raise ValueError(
-            f"scikit-learn cannot hold the kernel {named!r}; it has {', '.join(_KERNELS.values())} "
-            "and precomputed."
+            f"scikit-learn cannot hold the kernel {named!r}; it has {', '.join(_KERNELS)} and precomputed."
         )
-    parameters = {"kernel": _KERNELS[type(factor)], **asdict(factor)}
+    parameters = {"kernel": factor.name, **asdict(factor)}
     if isinstance(estimator.kernel, str):  # keep "scale", which a refit should compute again
         parameters.pop("gamma", None)
     return parameters, gamma * factor.gamma, scale
 
 
 def _refusal(estimator: Any) -> str | None:
-    decoder = estimator._fitted.decoder
+    decoder = estimator.model_.class_decoder
     if decoder and decoder.scheme == "multilabel":
         return "a multi-label model; fit one model for each label"
     if decoder and decoder.scheme != "ovo":
@@ -53,10 +55,10 @@ def _full_csr(dense: np.ndarray) -> sparse.csr_array:
     )
 
 
-def convert(estimator: Any) -> Any:
+def to_sklearn(estimator: Any) -> Any:
     if reason := _refusal(estimator):
         raise ValueError(f"scikit-learn cannot hold {reason}.")
-    model = estimator._fitted
+    model, decoder = estimator.model_, estimator.model_.class_decoder
     name = next(kind.__name__ for kind in type(estimator).__mro__ if kind.__name__ in svm.__all__)
     twin = getattr(svm, name)()
     twin.set_params(**{key: getattr(estimator, key) for key in twin.get_params() if key != "probability"})
@@ -75,14 +77,12 @@ def convert(estimator: Any) -> Any:
         twin,
         gamma=gamma,
         is_sparse=sparse.issparse(vectors),
-        sign=-1
-        if model.decoder and model.decoder.is_binary
-        else 1,  # LIBSVM's first class is the positive one
-        support_counts=model.support_counts.copy() if model.decoder else model.support_counts.repeat(2),
+        sign=-1 if decoder and decoder.is_binary else 1,  # LIBSVM's first class is the positive one
+        support_counts=model.support_counts.copy() if decoder else model.support_counts.repeat(2),
         sigmoids=(getattr(estimator, "probA_", np.empty(0)), getattr(estimator, "probB_", np.empty(0))),
-        training_input=model.training_input,
+        training_input=model.callable_kernel and model.callable_kernel.training_input,
     )
-    if model.sigmoids is not None:
+    if decoder and decoder.sigmoids is not None:
         twin.probability = True
     shared = "classes_ class_weight_ offset_ fit_status_ n_iter_ shape_fit_ n_features_in_ feature_names_in_"
     for attribute in shared.split():

@@ -43,6 +43,7 @@ class Batch:
     by_margin: bool = False  # the model divides β by half the gap between the groups' multipliers
     #: If set, the model puts rows on the margin on its positive side, by up to this much beyond rounding.
     frontier_slack: float | None = None
+    auxiliary: int = 0  # the last problems, such as calibration folds, that must not affect the others' plan
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -54,6 +55,9 @@ class Batch:
     def hard_margins(self) -> np.ndarray:
         """Which problems have an infinite bound."""
         return np.logical_or.reduceat(np.isinf(self.upper - self.lower), self.offsets[:-1])
+
+    def largest_linear(self) -> np.ndarray:
+        return np.maximum.reduceat(np.abs(self.linear), self.offsets[:-1])
 
     def variables(self, problems: np.ndarray) -> np.ndarray | slice:
         """Where the entries of some problems, in rising order, are in the flat arrays."""
@@ -90,7 +94,7 @@ class Batch:
         return self._with(offsets, arrays)
 
     def _with(self, offsets: np.ndarray, arrays: dict[str, Any]) -> "Batch":
-        return replace(self, offsets=offsets, **arrays)
+        return replace(self, offsets=offsets, auxiliary=0, **arrays)
 
     def held_out(self) -> np.ndarray:
         """Where the held-out rows are in the flat arrays."""

@@ -52,6 +52,12 @@ class FactoredHessian:
     def __init__(self, factor: np.ndarray) -> None:
         self._factor, self.largest = factor, float(np.einsum("ij,ij->i", factor, factor).max())
 
+    @classmethod
+    def of_matrix(cls, matrix: np.ndarray, floor: float) -> "FactoredHessian | None":
+        """By pivoted Cholesky, if a semi-definite matrix is within `floor` of one with a fifth of full rank."""
+        factor, pivots, rank, _ = linalg.lapack.dpstrf(matrix.T, floor, lower=True, overwrite_a=True)
+        return cls(np.tril(factor[:, :rank])[np.argsort(pivots)]) if 0 < 5 * rank <= len(matrix) else None
+
     def times(self, vector: np.ndarray) -> np.ndarray:
         return self._factor @ (vector @ self._factor)
 
@@ -83,7 +89,7 @@ def _longest_step(values: np.ndarray, changes: np.ndarray) -> float:
 
 def minimise(
     hessian: Hessian, linear: np.ndarray, lower: np.ndarray, upper: np.ndarray,
-    groups: np.ndarray, sums: np.ndarray, tolerance: float, interrupted: Callable[[], bool],
+    groups: np.ndarray, sums: np.ndarray, tolerance: float, check_time: Callable[[], None],
 ) -> np.ndarray:  # fmt: skip
     """Minimise ½ xᵀKx + linearᵀx within finite bounds, with groupsᵀx = sums. `groups` is variables x groups.
 
@@ -106,8 +112,9 @@ def minimise(
         solved = undecided < max(1e-3 * tolerance, 1e-2 * rounding) and residual < max(
             0.1 * tolerance, rounding
         )
-        if solved or undecided < 1e-6 * rounding or interrupted():
+        if solved or undecided < 1e-6 * rounding:
             break
+        check_time()
         solve = hessian.solver((prices / slacks).sum(axis=0))
         along_groups = solve(groups)
         targets = np.zeros_like(slacks)

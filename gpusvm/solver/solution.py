@@ -1,4 +1,4 @@
-"""What the solver returns."""
+"""What a solver returns."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -14,11 +14,10 @@ class Ending(IntEnum):
     CONVERGED = 0
     PRECISION_FLOOR = 1  # float64 cannot resolve the tolerance
     STEP_LIMIT = 2
-    TIME_LIMIT = 3
+    TIME_LIMIT = 3  # the model is that of a sample
     UNBOUNDED = 4  # a hard margin on inseparable data
     NON_FINITE = 5
-    CRAWLING = 6  # only within the solver: on its way to the rescue
-    IMPORTED = 7  # only outside the solver: read from a file that says nothing of its fit
+    IMPORTED = 6  # the model was read from a file that says nothing of its fit
 
     @property
     def label(self) -> str:
@@ -30,17 +29,16 @@ REPORT = np.dtype(
         ("ending", "i8"),
         ("steps", "i8"),
         ("rounds", "i8"),
-        ("rescues", "i8"),
-        ("patience", "f8"),  # scales the steps before the next rescue; 0 ends the problem there
-        ("rescued_objective", "f8"),  # after the last rescue
         ("kernel_values", "f8"),  # computed or read from a cache
-        ("violation", "f8"),  # NaN if a time limit left no time to measure it
+        ("violation", "f8"),
+        ("error", "f8"),  # bounds the rounding error of each extreme that the violation is taken between
         ("objective", "f8"),
+        ("objective_error", "f8"),
         ("gap", "f8"),
+        ("spread", "f8"),  # the range of Kβ
         ("multiplier", "f8", (2,)),  # of each group's sum
         ("low", "f8", (2,)),  # each group's least gradient that can rise
-        ("error", "f8"),  # bounds the rounding error of each extreme
-        ("no_margin", "?"),  # a `by_margin` problem whose optimum is w = 0, as far as float64 can tell
+        ("no_margin", "?"),  # a `by_margin` problem whose optimum is w = 0, as far as can be told
     ],
     align=True,
 )
@@ -49,14 +47,19 @@ REPORT = np.dtype(
 HISTORY = np.dtype([("problem", "i8"), ("round", "i8"), ("objective", "f8"), ("violation", "f8")])
 
 
+def margin_of(multipliers: np.ndarray) -> np.ndarray:
+    """What a `by_margin` model divides β by."""
+    return (multipliers[..., 0] - multipliers[..., 1]) / 2
+
+
 @dataclass(frozen=True)
 class Solution:
     beta: np.ndarray  # by variable
-    held_out: np.ndarray  # by variable: Kβ at the held-out rows, and 0 elsewhere
+    held_out: np.ndarray  # by variable: Kβ, at least at the held-out rows
     reports: np.ndarray  # by problem
     history: np.ndarray  # sorted by problem
 
-    def part(self, batch: Batch, first: int, last: int) -> "Solution":
+    def of_problems(self, batch: Batch, first: int, last: int) -> "Solution":
         """The solution of problems [first, last) of `batch`, numbered from 0."""
         variables = slice(batch.offsets[first], batch.offsets[last])
         history = self.history[slice(*np.searchsorted(self.history["problem"], [first, last]))].copy()

@@ -32,7 +32,7 @@ def _solution(svm: Any, dtype: type) -> tuple[np.ndarray, Any] | None:
 
 
 def _work(svm: Any, X: Any, seconds: float) -> Record:
-    summaries = svm._model.summaries
+    summaries = svm.model_.summaries
     values = float(summaries["kernel_values"].sum())  # those read from a cache included
     return {
         "rounds": int(summaries["rounds"].max()),

@@ -37,7 +37,7 @@ def _measured(name: str, call: Callable[[], object]) -> Record:
 
 def measure(ours: Contender, rows: int, limit: str) -> Record:
     """Train an SVC on `rows` rows, and predict as many. On a GPU the peaks are still the host's."""
-    from gpusvm.solver.limits import parse_memory
+    from gpusvm.solver.memory import parse_memory
 
     data = clusters(rows, _FEATURES)
     X, y = np.ascontiguousarray(data.X), data.y

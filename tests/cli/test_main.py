@@ -10,7 +10,8 @@ import pytest
 from gpusvm.backends.cuda import discovery
 from gpusvm.cli import main
 from gpusvm.cli.options.model import KERNELS
-from gpusvm.estimators.base import NAMED_KERNELS, BaseSVM
+from gpusvm.estimators.base import BaseSVM
+from gpusvm.kernels import BY_NAME
 
 
 def test_help_imports_nothing_heavy():
@@ -35,7 +36,7 @@ def test_version(run):
 
 
 def test_every_named_kernel_is_offered():
-    assert set(KERNELS) == {*NAMED_KERNELS, "precomputed"}
+    assert set(KERNELS) == {*BY_NAME, "precomputed"}
 
 
 @pytest.mark.parametrize(

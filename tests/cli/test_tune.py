@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 import gpusvm
 from gpusvm.cli import main
 from gpusvm.estimators.search import batches
+from gpusvm.solver import smo
 from tests.search.cluster import local_cluster
 from tests.search.helpers import SCORE_ERROR, TOL, blobs, curve
 
@@ -86,24 +87,24 @@ def test_limits_and_failures_are_flagged():
     assert "Traceback" not in result.stderr + run("tune data.npz -e nu-svc --nu 0.99", code=1).stderr
 
 
-def test_an_interrupted_search_resumes(monkeypatch):
-    expected, solved, solve = report_of(f"{SMALL_GRID} -o whole.gpusvm"), [], batches.solve
+def test_an_interrupted_search_resumes(monkeypatch, override):
+    expected, solved = report_of(f"{SMALL_GRID} -o whole.gpusvm"), []
 
     def interrupted_once(data, batch, settings):
         solved.append(len(batch))
         if len(solved) == 8:
             raise KeyboardInterrupt
-        return solve(data, batch, settings)
+        return smo.solve(data, batch, settings)
 
     monkeypatch.setattr(batches, "_MOST_FITS", 1)
-    monkeypatch.setattr(batches, "solve", interrupted_once)
+    override(solver=interrupted_once)
     run(SMALL_GRID, code=130)
     journal = Path("data.gpusvm.progress")
     cut_short = journal.read_bytes()[:-9]  # as by a kill while writing
     journal.write_bytes(cut_short)
     result = run(f"{SMALL_GRID} --json")
     assert "resuming with 6 finished fits" in result.stderr
-    assert len(solved) == 8 + 14
+    assert len(solved) == 8 + 14 + 1  # and the refit
     assert json.loads(result.stdout)["results"] == expected["results"]
 
     for other_search in ("--seed 1", "--scale minmax", "--class-weight balanced", "--metric f1"):
@@ -116,7 +117,7 @@ def test_an_interrupted_search_resumes(monkeypatch):
 
 def test_a_scheduler_carries_the_search(monkeypatch):
     expected = report_of(SMALL_GRID)
-    monkeypatch.setattr(batches, "solve", None)  # in this process only
+    monkeypatch.setattr(batches, "solver_for", None)  # in this process only
     with local_cluster(workers=1) as client:
         report = report_of(f"{SMALL_GRID} --scheduler {client.scheduler.address}")
     assert report["results"] == expected["results"]

@@ -10,7 +10,7 @@ def instantiations(tuning):
     """Each kernel's template arguments. A small problem has a smaller capacity than the tuning's."""
     tiles = {("float", tuning.tile), ("double", 4)}
     threads = {size: min(tuning.smo_threads, size) for size in CAPACITIES if size <= tuning.capacity}
-    plain = "select_members park collect measure scatter convert_rows row_moments narrow"
+    plain = "select_members shrink collect measure scatter convert_rows row_moments narrow"
     return {
         **{name: {()} for name in plain.split()},
         **{name: {(real,) for real in REALS} for name in ("sum_sources", "update_linear", "combine")},

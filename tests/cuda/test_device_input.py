@@ -6,8 +6,8 @@ import pytest
 import gpusvm
 from gpusvm.backends.cuda import discovery
 from gpusvm.backends.cuda.device_matrix import DeviceMatrix
-from tests.cuda.reference import assert_close, blobs
 from tests.devices import ForeignArray, has_gpu
+from tests.stages.reference import assert_close, blobs
 
 VIEWS = {
     "contiguous": lambda X: X,

@@ -8,11 +8,10 @@ from scipy import sparse
 import gpusvm
 from gpusvm.backends.cuda.backend import CudaBackend, Tuning
 from gpusvm.backends.layout import STATUS
-from gpusvm.solver import driver
-from gpusvm.solver.rounds import Rounds
+from gpusvm.solver import overriding
 from tests.cuda.kernel_list import DEFAULT
-from tests.cuda.reference import assert_close, blobs
 from tests.devices import emulated_gpu
+from tests.stages.reference import assert_close, blobs
 
 
 @pytest.fixture
@@ -58,28 +57,22 @@ def test_the_order_of_blocks_and_warps_changes_no_bit(small_working_sets):
     assert len(results) == 1
 
 
-def rounds_of(emulator, monkeypatch, X, y, **options):
-    """The device's events from the start of each round to that of the next, or to the review."""
-
-    def marked(name):
-        method = getattr(Rounds, name)
-        return lambda *arguments: (emulator.events.append((name, 0)), method(*arguments))[1]
-
-    for name in ("_round", "_review"):
-        monkeypatch.setattr(Rounds, name, marked(name))
+def rounds_of(emulator, X, y, **options):
+    """The device's events from the start of each round to that of the next, or to the certificate."""
     emulator.events.clear()
-    gpusvm.SVC(device="cuda", **options).fit(X, y)
+    with overriding(trace=lambda event: emulator.events.append((event.kind, 0))):
+        gpusvm.SVC(device="cuda", **options).fit(X, y)
     events = emulator.events
-    marks = [at for at, (event, _) in enumerate(events) if event in ("_round", "_review")]
-    return [events[a + 1 : b] for a, b in itertools.pairwise(marks) if events[a][0] == "_round"]
+    marks = [at for at, (event, _) in enumerate(events) if event in ("round", "certificate")]
+    return [events[a + 1 : b] for a, b in itertools.pairwise(marks) if events[a][0] == "round"]
 
 
 @pytest.mark.parametrize("count", [700, 1400])
 @pytest.mark.parametrize("source", ["recomputed", "linear", "row cache"])
-def test_a_round_is_a_few_launches_and_one_wait(emulator, monkeypatch, small_working_sets, source, count):
-    monkeypatch.setattr(driver, "keep_whole_gram", lambda *arguments: None)
+def test_a_round_is_a_few_launches_and_one_wait(emulator, override, small_working_sets, source, count):
+    override(storage="rows" if source == "row cache" else "none")
     X, y = blobs(count, 190 if source == "row cache" else 4)
-    rounds = rounds_of(emulator, monkeypatch, X, y, kernel="linear" if source == "linear" else "rbf")
+    rounds = rounds_of(emulator, X, y, kernel="linear" if source == "linear" else "rbf")
 
     assert len(rounds) > 3
     assert any(("launch", "scatter") in events for events in rounds) == (source == "row cache")

@@ -18,8 +18,8 @@ from gpusvm.backends.cuda.backend import CudaBackend
 from gpusvm.backends.cuda.launch import Kernels
 from gpusvm.backends.cuda.runtime import CupyRuntime
 from gpusvm.backends.layout import JOB
-from tests.cuda.reference import blobs
 from tests.devices import has_gpu
+from tests.stages.reference import blobs
 
 CALLS = {
     "free_memory": lambda runtime: runtime.free_memory(),

@@ -55,6 +55,9 @@ class EmulatedRuntime:
         self.events.append(("allocate", size))
         return allocation.address, allocation
 
+    def start_lease(self):
+        """There is no pool."""
+
     def write(self, address: int, source: np.ndarray) -> None:
         self._check_copy(address, source)
         ctypes.memmove(int(address), source.ctypes.data, source.nbytes)

@@ -3,8 +3,6 @@
 import numpy as np
 from sklearn.datasets import make_blobs
 
-from gpusvm.solver import driver
-
 #: Two fits of one problem at this tol agree to `CLOSE`. LIBSVM's float32 kernel values set that bound.
 TIGHT, CLOSE = 1e-7, 2e-5
 
@@ -17,15 +15,3 @@ def blobs(classes, rows=60, features=3, spread=3.0, seed=0):
 
 def weights_for(y):
     return np.random.default_rng(0).uniform(0.5, 2, len(y))
-
-
-def batch_sizes(monkeypatch):
-    """A list that gains the number of problems in each batch that the solver is given."""
-    sizes, start = [], driver._Driver.__init__
-
-    def spy(self, data, batch, *rest):
-        sizes.append(len(batch))
-        start(self, data, batch, *rest)
-
-    monkeypatch.setattr(driver._Driver, "__init__", spy)
-    return sizes

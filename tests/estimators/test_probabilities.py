@@ -14,9 +14,10 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
 import gpusvm
-from gpusvm.estimators.calibration import couple, fit_sigmoids
+from gpusvm.estimators.calibration import fit_sigmoids
+from gpusvm.prediction.coupling import couple
 from gpusvm.problems import Tasks
-from tests.estimators.samples import batch_sizes, blobs, weights_for
+from tests.estimators.samples import blobs, weights_for
 from tests.reference import noisy_halves
 
 pytestmark = pytest.mark.filterwarnings("ignore:The `probability` parameter:FutureWarning")
@@ -146,12 +147,12 @@ def test_one_row_for_each_class(classes, scheme, device):
         assert_allclose(chances, [[2 / 3, 1 / 3], [1 / 3, 2 / 3]], atol=1e-4)  # Platt's targets
 
 
-def test_folds_share_the_batch_and_follow_the_seed(device, monkeypatch):
-    (X, y, Z), sizes = blobs(3), batch_sizes(monkeypatch)
+def test_folds_share_the_batch_and_follow_the_seed(device, trace):
+    X, y, Z = blobs(3)
     first, again, other = (
         gpusvm.SVC(probability=True, random_state=seed, device=device).fit(X, y).predict_proba(Z)
         for seed in (None, None, 1)
     )
-    assert sizes == [3 * 6] * 3
+    assert trace.counts("batch") == [3 * 6] * 3
     assert_array_equal(first, again)
     assert (first != other).any()

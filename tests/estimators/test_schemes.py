@@ -13,9 +13,9 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
 
 import gpusvm
-from gpusvm.estimators import classifiers, walk
-from gpusvm.estimators.schemes import code_book
-from tests.estimators.samples import CLOSE, TIGHT, batch_sizes, blobs, weights_for
+from gpusvm.estimators.tasks import code_book
+from gpusvm.prediction import dag
+from tests.estimators.samples import CLOSE, TIGHT, blobs, weights_for
 
 SCHEMES = ["ovo", "ovr", "dag", "ecoc"]
 
@@ -39,7 +39,7 @@ def plain_walk(values, classes):
 @pytest.mark.parametrize("on_demand", [False, True])
 @pytest.mark.parametrize("kernel", ["rbf", "precomputed"])
 def test_dag_is_a_walk_over_the_pairs(kernel, on_demand, device, monkeypatch):
-    monkeypatch.setattr(classifiers, "walking_pays", lambda expansion, X: on_demand)
+    monkeypatch.setattr(dag, "walking_pays", lambda expansion, X: on_demand)
     X, y, Z = blobs(7, rows=90, spread=8)
     X, Z = (X @ X.T, Z @ X.T) if kernel == "precomputed" else (X, Z)
     ours = gpusvm.SVC(kernel=kernel, multiclass="dag", tol=TIGHT, device=device).fit(X, y)
@@ -54,8 +54,8 @@ def test_a_dag_of_many_classes_makes_only_the_decisions_that_it_meets():
     X, y, Z = blobs(150, rows=900)
     model = gpusvm.SVC(multiclass="dag", decision_function_shape="ovo").fit(X, y)
     expected = [plain_walk(values, len(model.classes_)) for values in model.decision_function(Z[:64])]
-    decide = walk.ValuesOnDemand.__getitem__
-    with mock.patch.object(walk.ValuesOnDemand, "__getitem__", autospec=True, side_effect=decide) as spy:
+    decide = dag.ValuesOnDemand.__getitem__
+    with mock.patch.object(dag.ValuesOnDemand, "__getitem__", autospec=True, side_effect=decide) as spy:
         assert_array_equal(model.predict(Z[:64]), model.classes_[expected])
     assert sum(len(call.args[1][1]) for call in spy.call_args_list) == 64 * (len(model.classes_) - 1)
 
@@ -108,13 +108,13 @@ def test_multi_output_is_a_fit_for_each_target(kind, device):
     assert_allclose(ours.predict(Z), theirs.predict(Z), atol=CLOSE)
 
 
-def test_each_fit_is_one_batch(device, monkeypatch):
-    (X, y, _), sizes = blobs(4, rows=30), batch_sizes(monkeypatch)
+def test_each_fit_is_one_batch(device, trace):
+    X, y, _ = blobs(4, rows=30)
     for scheme in SCHEMES:
         gpusvm.SVC(multiclass=scheme, device=device).fit(X, y)
     for kind in (gpusvm.SVC, gpusvm.SVR):
         kind(device=device).fit(X, np.eye(4)[y, :3])
-    assert sizes == [6, 4, 6, 7, 3, 3]
+    assert trace.counts("batch") == [6, 4, 6, 7, 3, 3]
 
 
 def test_ties_go_as_in_libsvm(device):

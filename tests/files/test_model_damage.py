@@ -182,7 +182,7 @@ def mutate_json(node, random):
 
 
 def assert_safe_for_compiled_code(svm):
-    expansion = svm._fitted.expansion
+    expansion = svm.model_.expansion
     assert expansion.coefficients.shape == (len(svm.intercept_), expansion.vectors.shape[0])
     for matrix in [expansion.coefficients] + ([] if expansion.kernel is None else [expansion.vectors]):
         assert matrix.dtype == np.float64

@@ -224,7 +224,7 @@ def test_fuzzed_files_are_refused_or_sound(path, flags):
         except FileError:
             continue
         loaded += 1
-        expansion = model._fitted.expansion
+        expansion = model.model_.expansion
         expansion.coefficients.check_format(full_check=True)
         assert expansion.coefficients.shape == (len(model.intercept_), expansion.vectors.shape[0])
         if expansion.kernel is None:

@@ -8,7 +8,6 @@ from sklearn.model_selection import KFold
 
 import gpusvm
 from gpusvm import SVC
-from gpusvm.solver import driver
 from tests.search.helpers import TOL, assert_same_scores, blobs
 
 
@@ -31,15 +30,14 @@ def test_launches_do_not_grow_with_the_number_of_problems(emulator, all_batched)
 
 
 @pytest.mark.cuda
-def test_a_batch_beyond_the_budget_runs_in_waves(emulator, all_batched, monkeypatch):
+def test_a_batch_beyond_the_budget_runs_in_waves(emulator, all_batched, trace):
     X, y = blobs(60)
-    costs, waves, rounds = np.geomspace(0.1, 3, 8), [], driver.Rounds
-    monkeypatch.setattr(driver, "Rounds", lambda *arguments: waves.append(1) or rounds(*arguments))
+    costs = np.geomspace(0.1, 3, 8)
     whole = search(X, y, costs, device="cuda")
-    assert len(waves) == 1
+    assert len(trace.of("wave")) == 1
     limit, emulator.peak = emulator.peak // 2, 0
     cut = search(X, y, costs, device="cuda", memory_limit=limit)
-    assert len(waves) > 2
+    assert len(trace.of("wave")) > 2
     assert emulator.peak <= limit
     assert_same_scores(cut.cv_results_, whole.cv_results_, error=0)
 

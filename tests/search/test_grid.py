@@ -47,9 +47,9 @@ def compare(estimator, grid, X, y, fit=None, reference=None, **options):
         (NuSVR, {"nu": [0.2, 0.6]}, curve(45)),
     ],
 )
-def test_each_estimator_is_searched_in_one_batch(estimator, grid, data, device, all_batched, batch_sizes):
+def test_each_estimator_is_searched_in_one_batch(estimator, grid, data, device, all_batched, trace):
     ours, expected = compare(estimator(tol=TOL, device=device), grid, *data)
-    assert len(batch_sizes) == 1
+    assert len(trace.of("batch")[:-1]) == 1
     assert ours.cv_results_["converged"].all()
     assert ours.best_estimator_.device_.startswith(device)
     assert ours.score(*data) == pytest.approx(expected.score(*data), abs=SCORE_ERROR)
@@ -85,12 +85,12 @@ def test_gamma_and_class_weights_come_from_each_training_fold(all_batched):
     )
 
 
-def test_a_scaler_with_group_folds_and_weights(device, all_batched, batch_sizes):
+def test_a_scaler_with_group_folds_and_weights(device, all_batched, trace):
     X, y = blobs(60)
     fit = {"groups": np.arange(60) % 7, "svc__sample_weight": np.linspace(0.2, 3, 60)}
     pipeline = make_pipeline(StandardScaler(), SVC(tol=TOL, device=device))
     compare(pipeline, PIPED_GRID, X, y, fit, cv=theirs.GroupKFold(3))
-    assert batch_sizes == [12]
+    assert trace.counts("batch")[:-1] == [12]
 
 
 def test_earlier_steps_are_fitted_once_for_each_fold_and_setting(all_batched, monkeypatch):
@@ -114,12 +114,12 @@ def test_a_step_whose_fit_transform_differs_from_transform(all_batched):
 
 
 @pytest.mark.parametrize("transform_input", [None, ["X_val"]])
-def test_a_pipeline_batches_whatever_it_would_do_to_metadata(transform_input, all_batched, batch_sizes):
+def test_a_pipeline_batches_whatever_it_would_do_to_metadata(transform_input, all_batched, trace):
     """The default of `transform_input` has changed between scikit-learn's versions."""
     pipeline = make_pipeline(StandardScaler(), SVC(tol=TOL)).set_params(transform_input=transform_input)
     with sklearn.config_context(enable_metadata_routing=True):
         compare(pipeline, PIPED_GRID, *blobs())
-    assert batch_sizes == [12]
+    assert trace.counts("batch")[:-1] == [12]
 
 
 def scaling_targets(regressor):
@@ -136,14 +136,14 @@ WRAPPERS = {
 
 @pytest.mark.parametrize("prefix", WRAPPERS)
 @pytest.mark.parametrize("scoring", [None, lambda model, X, y: model.score(X + 0.1, y)], ids=["r2", "own"])
-def test_transformed_targets_and_nested_pipelines(prefix, scoring, all_batched, batch_sizes):
+def test_transformed_targets_and_nested_pipelines(prefix, scoring, all_batched, trace):
     X, y = curve(45)
     ours, reference = (WRAPPERS[prefix](svr) for svr in (SVR(tol=TOL), twin(SVR(tol=TOL))))
     fit = {prefix.replace("regressor__", "") + "sample_weight": np.linspace(0.2, 3, 45)}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The scoring .* does not support sample_weight")
         compare(ours, {f"{prefix}C": [0.3, 3]}, X, 30 * y + 500, fit, reference, scoring=scoring)
-    assert batch_sizes == [6]
+    assert trace.counts("batch")[:-1] == [6]
 
 
 def test_the_transform_of_the_targets_can_be_searched(device, all_batched):

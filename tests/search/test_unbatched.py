@@ -74,7 +74,12 @@ def test_no_warning_where_no_speed_is_lost():
 @pytest.mark.parametrize("kind", [ValueError, TypeError, KeyError])
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(batches, "solve"), (batches, "checked_weights"), (batches, "_stand_in"), (grouping.np, "split")],
+    [
+        (batches, "solver_for"),
+        (batches, "checked_weights"),
+        (batches, "HeldOutEstimator"),
+        (grouping.np, "split"),
+    ],
 )
 def test_a_planted_bug_is_raised(owner, name, kind, monkeypatch):
     def bug(*_):
@@ -90,7 +95,7 @@ def test_a_batch_that_finds_no_memory_is_fitted_singly(monkeypatch):
         raise MemoryError
 
     expected = gpusvm.cross_validate(SVC(tol=TOL), X, y)
-    monkeypatch.setattr(batches, "solve", full)
+    monkeypatch.setattr(batches, "solver_for", full)
     with pytest.warns(EfficiencyWarning, match="does not fit in memory"):
         assert_same_scores(gpusvm.cross_validate(SVC(tol=TOL), X, y), expected)
 

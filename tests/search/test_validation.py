@@ -106,13 +106,13 @@ def test_bad_arguments():
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(40) % 4])
-def test_permutations_of_wide_data(groups, all_batched, batch_sizes):
+def test_permutations_of_wide_data(groups, all_batched, trace):
     X, y = blobs(40, width=500)
     estimator, cv = SVC(kernel="linear", tol=TOL), 4 if groups is None else theirs.GroupKFold(4)
     ours = gpusvm.permutation_test_score(estimator, X, y, groups=groups, cv=cv, n_permutations=20)
     expected = theirs.permutation_test_score(twin(estimator), X, y, groups=groups, cv=cv, n_permutations=20)
     np.testing.assert_allclose(np.hstack(ours), np.hstack(expected), atol=SCORE_ERROR)
-    assert batch_sizes == [84]
+    assert trace.counts("batch") == [84]
 
 
 def test_permutations_of_a_pipeline(device, all_batched):

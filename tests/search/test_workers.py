@@ -11,7 +11,7 @@ from joblib import parallel_config
 import gpusvm
 from gpusvm import SVC
 from gpusvm.backends import open_backend
-from gpusvm.estimators import base, workers
+from gpusvm.estimators import training, workers
 from gpusvm.estimators.search import runner
 from tests.search.cluster import local_cluster
 from tests.search.helpers import TOL, assert_same_scores, blobs
@@ -34,11 +34,13 @@ def assert_spread_fit_is_a_lone_fit(**parameters):
 @pytest.fixture
 def loads(monkeypatch):
     """The device and the memory of each loading of data. The CPU stands in for any GPU."""
-    devices, budgets, load = [], [], base.TrainingData
+    devices, budgets, load = [], [], training.TrainingData
     monkeypatch.setattr(
-        base, "backend_for_fit", lambda device, X: devices.append(device) or open_backend("cpu")
+        training, "backend_for", lambda device, X: devices.append(device) or open_backend("cpu")
     )
-    monkeypatch.setattr(base, "TrainingData", lambda *given: budgets.append(given[3]) or load(*given))
+    monkeypatch.setattr(
+        training, "TrainingData", lambda *given: budgets.append(given[3].budget) or load(*given)
+    )
     return devices, budgets
 
 

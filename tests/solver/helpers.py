@@ -20,7 +20,7 @@ def values(model, X):
 
 
 def bits(model, X):
-    coefficients = model._model.expansion.coefficients.data
+    coefficients = model.model_.expansion.coefficients.data
     return [part.tobytes() for part in (model.support_, coefficients, model.intercept_, values(model, X))]
 
 

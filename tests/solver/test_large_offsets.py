@@ -9,11 +9,11 @@ import pytest
 from gpusvm import problems
 from gpusvm.backends import open_backend
 from gpusvm.backends.cuda.arrays import DeviceArray
-from gpusvm.backends.layout import BLOCK, FROM_SCRATCH, Evaluator
-from gpusvm.kernels import RBF, ErrorBounds
+from gpusvm.backends.layout import BLOCK, FROM_SCRATCH, Evaluator, jobs_for
+from gpusvm.kernels import RBF
+from gpusvm.precision import ErrorBounds
 from gpusvm.solver.data import empty_cache
-from gpusvm.solver.gradient import jobs_for
-from gpusvm.solver.waves import place_wave
+from gpusvm.solver.smo.waves import place_wave
 from tests import reference
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs memory that is never reserved")

@@ -119,6 +119,7 @@ def test_a_failed_allocation_is_retried_on_a_smaller_plan(shape, cuda):
     with metered_gpu(600_000) as meter:
         model = SVC(memory_limit="1GB", tol=1e-6, device="cuda").fit(X, y)
         found = model.decision_function(many)
+        del model  # which holds its vectors on the device
         assert meter.allocated == 0
     expected = SVC(tol=1e-6, device="cpu").fit(X, y).decision_function(many)
     np.testing.assert_allclose(found, expected, atol=1e-4)

@@ -1,63 +1,88 @@
 """However a fit is planned, the model is the same."""
 
+import sys
+import traceback
+
 import numpy as np
 import pytest
+from scipy import optimize
 from sklearn import svm
 
 from gpusvm import SVC
-from gpusvm.solver import deadline, driver
-from gpusvm.solver.cache import RowCache
+from gpusvm.backends.cpu import CpuBackend
+from gpusvm.solver.solution import HISTORY, REPORT, Solution
 from tests import reference
-from tests.solver.helpers import bits, clusters, spy
+from tests.solver.helpers import bits, clusters
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("source", ["recomputed", "whole", "rows", "evicting"])
-def test_every_source_of_kernel_values(source, classes, monkeypatch):
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("storage", "cached_rows"), [("none", None), ("gram", None), ("rows", None), ("rows", 500)]
+)
+def test_every_storage_of_dot_products(storage, cached_rows, precision, classes, override, trace):
     X, y = clusters(1200, 150, classes, 0.12)
-    caches, grams = [], []
-
-    def keep_whole_gram(data, *others, original=driver.keep_whole_gram):
-        if source == "whole":
-            original(data, *others)
-        grams.append(data.gram)
-
-    def row_cache(data, batch, dtype, room):
-        if source in ("rows", "evicting"):
-            caches.append(RowCache(data, batch, dtype, 1200 if source == "rows" else 500))
-            return caches[-1]
-        return None
-
-    monkeypatch.setattr(driver, "keep_whole_gram", keep_whole_gram)
-    monkeypatch.setattr("gpusvm.solver.cache._expected_rows", lambda batch: batch.sizes)
-    monkeypatch.setattr(RowCache, "if_worthwhile", row_cache)
-    monkeypatch.setattr("gpusvm.solver.rounds.Rounds._widen", lambda *_: None)  # so that a round's rows fit
+    # The working sets stay small, so that a round's rows fit.
+    override(storage=storage, cached_rows=cached_rows, precision=precision, profile={"capacity": 256})
     model = SVC(tol=1e-6, gamma=0.005, decision_function_shape="ovo", device="cpu").fit(X, y)
-    assert (grams[0] is not None) == (source == "whole")
-    assert any(cache._taken > len(cache._owner) for cache in caches) == (source == "evicting")
+    assert trace.of("wave")[0][2:] == (precision, storage)
+    assert len(model.support_) > 500  # so the smaller cache had to evict
 
     peer = svm.SVC(tol=1e-8, gamma=0.005, decision_function_shape="ovo").fit(X, y)
     np.testing.assert_allclose(model.decision_function(X[:100]), peer.decision_function(X[:100]), atol=1e-5)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
-@pytest.mark.parametrize("cut", ["waves", "pieces"])
-def test_waves_and_pieces_change_no_bit(kernel, cut, device, monkeypatch):
+@pytest.mark.parametrize("cut", [{"wave_problems": 1}, {"rate": 2e7}], ids=["waves", "pieces"])
+def test_waves_and_pieces_change_no_bit(kernel, cut, device, override, trace):
     X, y = clusters(1200 if device == "cpu" else 120, 5, 4)
     model = SVC(kernel=kernel, C=0.1, probability=device == "cpu", device=device)
     expected = bits(model.fit(X, y), X)
-
-    def one_by_one(*arguments, original=driver.plan_waves):
-        for problems, capacity in original(*arguments):
-            yield from ((problem, capacity) for problem in problems[:, None])
-
-    if cut == "waves":
-        monkeypatch.setattr(driver, "plan_waves", one_by_one)
-    else:
-        monkeypatch.setattr(deadline, "_piece_count", lambda backend, work: 3)
-    waves = spy(monkeypatch, driver, "Rounds")
+    trace.clear()
+    override(profile=cut if device == "cpu" else {name: max(size // 100, 1) for name, size in cut.items()})
     assert bits(model.fit(X, y), X) == expected
-    assert cut != "waves" or len(waves) >= 6
+    assert "rate" in cut or len(trace.of("wave")) >= 6
+
+
+def test_another_solver_takes_the_same_problems(override):
+    def by_slsqp(data, batch, settings):
+        K, p = data.host_matrix(batch.rows, batch.gamma[0]), batch.linear
+        beta = optimize.minimize(
+            lambda beta: (beta @ K @ beta / 2 + p @ beta, K @ beta + p),
+            batch.start,
+            jac=True,
+            bounds=optimize.Bounds(batch.lower, batch.upper),
+            constraints=optimize.LinearConstraint(np.ones(len(p)), 0, 0),
+            options={"ftol": 1e-14},
+        ).x
+        reports, free = np.zeros(1, REPORT), (beta > batch.lower + 1e-6) & (beta < batch.upper - 1e-6)
+        reports["multiplier"] = (K @ beta + p)[free].mean()
+        return Solution(beta, np.zeros_like(beta), reports, np.zeros(0, HISTORY))
+
+    X, y = reference.noisy_halves(30)
+    override(solver=by_slsqp)
+    model = SVC(device="cpu").fit(X, y)
+    assert model.n_iter_ == 0
+    np.testing.assert_allclose(
+        model.decision_function(X), svm.SVC(tol=1e-8).fit(X, y).decision_function(X), atol=1e-5
+    )
+
+
+def test_fit_is_at_most_twelve_frames_from_a_back_end(monkeypatch):
+    depths = []
+
+    def counted(stage):
+        def call(*arguments):
+            names = [frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe())]
+            depths.append(names.index("fit") + 1)  # from `fit` to this stage, both included
+            return stage(*arguments)
+
+        return call
+
+    for name in ("select", "descend", "update"):
+        monkeypatch.setattr(CpuBackend, name, counted(getattr(CpuBackend, name)))
+    SVC(device="cpu").fit(*reference.noisy_halves(300))
+    assert max(depths[:3]) <= 12  # the stages of the first round
 
 
 def test_a_problem_does_not_depend_on_the_one_solved_before_it():

@@ -1,71 +1,60 @@
-"""Float32 kernel values: the bound on their error, the certificate, and the move to float64."""
+"""Float32 kernel values: the certificate, and the move to float64."""
 
 import numpy as np
 import pytest
+from scipy import sparse
+from scipy.optimize import brentq
 
 from gpusvm import SVC, OneClassSVM
-from gpusvm.solver import TrainingData, driver
-from gpusvm.solver.certificate import Certificate
-from gpusvm.solver.gradient import Gradient
+from gpusvm.solver.smo.gradient import Gradient
 from tests import reference
-from tests.solver.helpers import padded, spy
+from tests.solver.helpers import padded
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def precisions(monkeypatch):
-    calls = spy(monkeypatch, driver._Driver, "_solve_waiting")
-    return lambda: [np.dtype(call[2]).name for call in calls]
+def precisions(trace):
+    return [np.dtype(event.dtype).name for event in trace.of("wave")]
 
 
-def test_an_ordinary_fit_stays_in_float32(monkeypatch, device):
+def test_an_ordinary_fit_stays_in_float32(trace, device):
     X, y = reference.noisy_halves(300)
-    used = precisions(monkeypatch)
     assert reference.violation(SVC(device=device).fit(X, y), X, y) <= 1e-3
-    assert used() == ["float32"]
+    assert precisions(trace) == ["float32"]
 
 
-def test_what_float32_cannot_finish_moves_to_float64(monkeypatch):
+def test_what_float32_cannot_finish_moves_to_float64(trace):
     X, y = reference.noisy_halves(300)
-    used = precisions(monkeypatch)
     assert reference.violation(SVC(C=1e7, gamma=1e-4, device="cpu").fit(X, y), X, y) <= 1e-3
-    assert used()[:2] == ["float32", "float64"]
+    assert precisions(trace)[:2] == ["float32", "float64"]
 
 
-def test_the_certificate_catches_a_float32_error(monkeypatch, device):
+def test_a_tol_beyond_float32_takes_several_certificates(trace, device):
     X, y = reference.noisy_halves(300)
-    model = SVC(tol=1e-8, device=device)
-    assert reference.violation(model.fit(X, y), X, y) <= 1e-8
-    monkeypatch.setattr(Gradient, "recompute_near_violators", lambda self, problems: None)
-    assert reference.violation(model.fit(X, y), X, y) > 1e-7
-
-
-def test_a_certificate_needs_a_violation_within_tol(monkeypatch):
-    X, y = reference.noisy_halves(300)
-    verdicts = spy(monkeypatch, Certificate, "verdicts")
-    model = SVC(tol=1e-8, device="cpu").fit(X, y)
-    assert len(verdicts) > 1
+    model = SVC(tol=1e-8, device=device).fit(X, y)
+    assert precisions(trace) == ["float32"]
+    assert len(trace.of("certificate")) > 1
     assert model.kkt_violation_ == pytest.approx(reference.violation(model, X, y), abs=1e-12)
+    assert model.kkt_violation_ <= 1e-8
 
 
 @pytest.fixture
-def error_shares(monkeypatch):
+def error_shares(monkeypatch, override):
     """The true error of each float32 gradient that a certificate starts from, as a share of its bound."""
-    shares, original = [], Gradient.recompute_near_violators
+    shares, original = [], Gradient.measure_exactly
 
-    def measured(self, problems):
-        if self.working is not self.exact and self.error(problems)[0] > 1e-9:
-            rough = self._backend.read(self._wave.gradient)
-            bound, travel = self.error(problems)[0], self._travel.copy()
+    def measured(self, problems, slack):
+        read, travel = self._backend.read, self._travel.copy()
+        if self.dtype == np.float32 and travel.any():
+            rough = read(self.wave.gradient)
+            bounds = read(self.wave.errors) * travel[0, 0] + read(self.wave.scales) * travel[0, 1]
             self.recompute(problems)
-            shares.append(np.abs(rough - self._backend.read(self._wave.gradient)).max() / bound)
-            self._travel = travel
-            self._backend.write(self._wave.gradient, rough)
-        original(self, problems)
+            shares.append(np.max((np.abs(rough - read(self.wave.gradient)) - 1e-9) / bounds))
+            self.measure(problems)
+        return original(self, problems, slack)
 
-    monkeypatch.setattr(Gradient, "recompute_near_violators", measured)
-    monkeypatch.setattr(driver, "keep_whole_gram", lambda *arguments: None)  # which is in float64
-    monkeypatch.setattr(TrainingData, "suits_float32", lambda self, gamma: True)
+    monkeypatch.setattr(Gradient, "measure_exactly", measured)
+    override(precision=np.float32, storage="none")
     return shares
 
 
@@ -92,3 +81,36 @@ def test_the_error_bound_holds_where_roundings_repeat(kernel, rows, width, is_sp
 def test_the_error_bound_holds_on_cuda(kernel, cuda, error_shares):
     OneClassSVM(kernel=kernel, device=cuda).fit(repeated_rows(40, 4000, seed=1)[0])
     assert 0 < max(error_shares) <= 1
+
+
+def lossy_pair(rows, width):
+    """Separable rows, of which the second has a tiny tail, and a maker of rows that lose its products."""
+    signs, tail = 2.0 * (np.arange(rows) % 2) - 1, 0.3 / width**0.5
+    X = np.zeros((rows, width))
+    X[:, 0], X[:, 1] = 1.02, signs * np.linspace(0.05, 0.15, rows)
+    X[1, 2:] = 0.95 * 2.0**-24 / tail
+    return X, signs, lambda t: np.c_[np.full(len(t), 1.02), t, np.full((len(t), width - 2), tail)]
+
+
+def test_a_violator_that_float32_cannot_see_is_found(device):
+    X, y, long_rows = lossy_pair(300, 2000)
+    X[4, 1] = -0.95
+    model = SVC(gamma=0.5, C=1e4, device=device)
+    first = model.fit(sparse.csr_array(X), y).set_params(device="cpu")
+    X[-2] = long_rows([brentq(lambda t: first.decision_function(long_rows([t]))[0] + 0.985, -0.5, 0.5)])
+    model.set_params(device=device).fit(sparse.csr_array(X), y)
+    assert model.ending_ == "converged"
+    assert reference.violation(model, X, y) <= model.tol
+
+
+def test_predict_agrees_with_the_decision_values_in_a_large_batch():
+    X, y, long_rows = lossy_pair(300, 2000)
+
+    def widened(rows):
+        return sparse.hstack([sparse.csr_array(rows), sparse.csr_array((len(rows), 14_000))], "csr")
+
+    model = SVC(kernel="cosine", C=1e4, device="cpu").fit(widened(X), y)
+    boundary = brentq(lambda t: model.decision_function(widened(long_rows([t])))[0], -0.5, 0.5)
+    near = widened(long_rows(boundary + np.geomspace(1e-6, 1e-2, 40)))
+    batch = sparse.vstack([near, widened(X[:1])[np.zeros(60_000, int)]], "csr")
+    assert np.array_equal(model.predict(batch) > 0, model.decision_function(batch) > 0)

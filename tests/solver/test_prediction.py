@@ -6,21 +6,19 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import gpusvm
-from gpusvm.solver import prediction
 from tests import reference
 
 
 @pytest.fixture
-def passes(monkeypatch):
+def passes(override):
     """The precision and the number of rows of each pass, with the first one allowed on small jobs too."""
-    seen, expand = [], prediction.Prediction._expand
+    seen = []
 
-    def watched(self, points, *rest):
-        seen.append((points.norms.dtype, points.norms.size))
-        return expand(self, points, *rest)
+    def watch(event):
+        if event.kind == "prediction":
+            seen.append((np.dtype(event.dtype), event.count))
 
-    monkeypatch.setattr(prediction, "_LEAST_SINGLE_WORK", 0)
-    monkeypatch.setattr(prediction.Prediction, "_expand", watched)
+    override(precision=np.float32, trace=watch)
     return seen
 
 
@@ -67,7 +65,7 @@ def test_many_sparse_linear_pairs_skip_their_bulky_weights(device):
         X, np.arange(240) % 24
     )
     values = model.decision_function(X[:30])
-    assert "weights" not in vars(model._model.expansion)
+    assert "weights" not in vars(model.model_.expansion)
     np.testing.assert_allclose(values, (X[:30] @ model.coef_.T).toarray() + model.intercept_, atol=1e-12)
 
 
@@ -94,3 +92,26 @@ def test_filled_sparse_rows_about_a_center(container, device, passes):
     model = gpusvm.SVC(device=device).fit(container(X), y)
     assert_array_equal(model.predict(container(X)), reference.decision_values(model, X, X) > 0)
     assert passes[0][0] == np.float32
+
+
+@pytest.mark.cuda
+def test_a_model_stays_on_its_device_between_calls(emulator):
+    X, y = reference.noisy_halves(100, 20)
+    model = gpusvm.SVC(device="cuda").fit(X, y)
+    first = model.decision_function(X[:2])
+    emulator.events.clear()
+    assert_array_equal(model.decision_function(X[:2]), first)
+    assert sum(size for kind, size in emulator.events if kind == "write") < 2 * X[:2].nbytes
+    del model
+    assert emulator.allocated == 0
+
+
+@pytest.mark.parametrize("kind", ["SVC", "SVR", "OneClassSVM"])
+def test_a_model_predicts_by_itself_from_vectors_or_weights(kind, device):
+    X, _ = reference.noisy_halves(60, 4)
+    svm = getattr(gpusvm, kind)(kernel="linear", device=device).fit(X + 2, np.arange(60) % 3)
+    for model in (svm.model_, svm.model_.over_weights()):
+        np.testing.assert_allclose(model.predict(X.tolist(), device=device), svm.predict(X), atol=1e-12)
+        with pytest.raises(ValueError, match="expecting 4"):
+            model.predict(X[:, :3])
+    assert svm.model_.over_weights().expansion.vectors.shape == svm.coef_.shape

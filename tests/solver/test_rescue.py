@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 from scipy import optimize
+from sklearn.exceptions import ConvergenceWarning
 
-from gpusvm import SVC
-from gpusvm.solver import driver, rescue
+from gpusvm import SVC, NuSVC
 from gpusvm.solver.interior_point import DenseHessian, FactoredHessian, minimise
+from gpusvm.solver.smo import rescue
 from tests import reference
-from tests.solver.helpers import build, spy
+from tests.solver.helpers import build
 
 
 @pytest.mark.parametrize(
@@ -32,19 +33,18 @@ def test_the_minimum_equals_slsqps(hessian, group_count, rank):
         method="SLSQP",
         options={"ftol": 1e-14, "maxiter": 1000},
     ).x
-    found = minimise(hessian(factor), linear, lower, upper, groups, sums, 1e-8, lambda: False)
+    found = minimise(hessian(factor), linear, lower, upper, groups, sums, 1e-8, lambda: None)
     np.testing.assert_allclose(found, expected, atol=1e-6)
     assert np.array_equal(found == lower, expected < lower + 1e-9)
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", ["SVC", "SVR", "NuSVR"])
-@pytest.mark.parametrize(("kernel", "hessian"), [("linear", FactoredHessian), ("poly", DenseHessian)])
-def test_a_crawling_problem_is_rescued(kind, kernel, hessian, monkeypatch):
+@pytest.mark.parametrize(("kernel", "method"), [("linear", "factored"), ("poly", "dense")])
+def test_a_slow_problem_is_rescued(kind, kernel, method, trace):
     X, y = reference.noisy_halves()
-    solves = spy(monkeypatch, rescue, "minimise")
     model = build(kind, kernel=kernel, coef0=1.0, C=1e6, device="cpu").fit(X, y)
-    assert {type(call[0]) for call in solves} == {hessian}
+    assert {event.detail for event in trace.of("rescue")} == {method}
     assert reference.violation(model, X, y) <= 1e-3
     assert np.max(model.n_iter_) < 300_000
 
@@ -56,12 +56,12 @@ def test_a_crawling_problem_is_rescued(kind, kernel, hessian, monkeypatch):
 def test_a_rescue_that_does_not_lower_the_objective_is_dropped(answer, monkeypatch):
     changed = []
 
-    def watched(data, problem, beta, *others):
-        before = beta.copy()
-        rescue.rescue(data, problem, beta, *others)
+    def watched(self, problem, beta, *others, attempt=rescue.Rescues.attempt):
+        before, state = beta.copy(), attempt(self, problem, beta, *others)
         changed.append(not np.array_equal(beta, before))
+        return state
 
-    monkeypatch.setattr(driver, "rescue", watched)
+    monkeypatch.setattr(rescue.Rescues, "attempt", watched)
     model = SVC(kernel="linear", C=1e6, max_iter=100_000, device="cpu")
     model.fit(*reference.noisy_halves())
     assert changed[0]
@@ -69,3 +69,25 @@ def test_a_rescue_that_does_not_lower_the_objective_is_dropped(answer, monkeypat
     monkeypatch.setattr(rescue, "minimise", lambda hessian, linear, lower, upper, *_: answer(lower, upper))
     model.fit(*reference.noisy_halves())
     assert set(changed) == {False}
+
+
+def one_wide_feature(rows, signal):
+    """Two small features beside a wide one. Only a small one says anything of the class."""
+    random = np.random.default_rng(0)
+    X, y = random.standard_normal((rows, 3)) * [3, 0.1, 0.1], np.arange(rows) % 2
+    X[:, 1] += signal * y
+    return X, y
+
+
+def test_a_nu_with_no_margin_is_found_out_early(trace):
+    with pytest.warns(ConvergenceWarning, match="no margin"):
+        model = NuSVC(device="cpu").fit(*one_wide_feature(1200, 0.02))
+    assert model.n_iter_[0] < 150_000  # where it took millions to reach the rounding error
+    assert len(trace.of("rescue")) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_small_margin_in_a_small_feature_is_kept():
+    X, y = one_wide_feature(1200, 0.4)
+    model = NuSVC(nu=0.1, device="cpu").fit(X * [30, 1, 1], y)
+    assert model.score(X * [30, 1, 1], y) > 0.95

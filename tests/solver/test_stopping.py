@@ -1,18 +1,18 @@
 """max_iter, max_time and Ctrl-C, on a clock that the tests turn."""
 
-from dataclasses import replace
+import itertools
 
 import numpy as np
 import pytest
-from sklearn import svm
+from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
+import gpusvm
 from gpusvm import SVC
 from gpusvm.backends.cpu import CpuBackend
-from gpusvm.solver import TrainingData, deadline, driver
-from gpusvm.solver.gradient import Gradient
+from gpusvm.solver import overriding
 from tests import reference
-from tests.solver.helpers import KINDS, bits, build, clusters, spy, values
+from tests.solver.helpers import KINDS, bits, build, clusters, values
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -27,30 +27,60 @@ def test_max_iter(kind, steps, device):
         assert model.kkt_violation_ == pytest.approx(reference.violation(model, X, y))
 
 
-@pytest.fixture
-def slow_start(monkeypatch):
-    """A minute passes while the data is loaded, as it can when the loops are first compiled."""
-    loads = spy(monkeypatch, TrainingData, "__init__")
-    monkeypatch.setattr(deadline, "monotonic", lambda: 60.0 * len(loads))
+def cut_off_after(override, batches):
+    """A minute passes when that many batches have been given to the solver."""
+    seen = []
+    override(
+        trace=lambda event: seen.append(event.kind), clock=lambda: 60.0 * (seen.count("batch") > batches)
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_fit_that_starts_late_still_has_a_round(kind, device, slow_start):
+def test_a_small_fit_that_starts_late_is_still_whole(kind, device, override):
     X, y = reference.noisy_halves(60)
-    with pytest.warns(ConvergenceWarning, match="max_time=1"):
-        model = build(kind, max_time=1, device=device).fit(X, y)
-    assert model.fit_status_ == 1
-    np.testing.assert_allclose(values(model, X), values(build(kind).fit(X, y), X), atol=0.02)
+    expected = values(build(kind, device="cpu").fit(X, y), X)
+    cut_off_after(override, 0)  # as when the loops are first compiled
+    model = build(kind, max_time=1, device=device).fit(X, y)
+    assert (model.ending_, model.n_samples_seen_) == ("converged", 60)
+    np.testing.assert_allclose(values(model, X), expected, atol=0.02)
 
 
-def test_every_wave_has_a_round(slow_start, monkeypatch):
-    X, y = clusters(600, 8, 20, spread=5)
-    waves = spy(monkeypatch, driver, "Rounds")
-    with pytest.warns(ConvergenceWarning, match="max_time"):
-        model = SVC(max_time=1, memory_limit="1MB", device="cpu").fit(X, y)
-    assert len(waves) > 2
-    assert model.n_iter_.min() > 0
-    assert model.score(X, y) == 1
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_fit_that_time_cuts_short_is_that_of_a_sample(kind, device, override, tmp_path):
+    X, y = reference.noisy_halves(400)
+    cut_off_after(override, 1)
+    with pytest.warns(ConvergenceWarning, match="max_time=1.*seen 256 of 400 rows"):
+        model = build(kind, max_time=1, gamma=0.5, device=device).fit(X, y)
+    assert (model.ending_, model.n_samples_seen_, model.shape_fit_) == ("time limit", 256, X.shape)
+    assert np.isnan(model.kkt_violation_)
+    np.testing.assert_allclose(values(model, X), reference.decision_values(model, X, X), atol=1e-9)
+    whole = build(kind, gamma=0.5, device="cpu").fit(X, y)
+    assert np.corrcoef(values(model, X), values(whole, X))[0, 1] > 0.9
+    gpusvm.save(model, tmp_path / "sample.gpusvm")
+    assert gpusvm.load(tmp_path / "sample.gpusvm").n_samples_seen_ == 256
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_limit_that_is_not_reached_changes_nothing(kind, trace):
+    X, y = reference.noisy_halves(1500)
+    weights = np.random.default_rng(0).integers(3, size=1500)
+    model = build(kind, max_time=1e6, device="cpu").fit(X, y, weights)
+    assert len(trace.of("batch")) == 2
+    assert (model.ending_, model.n_samples_seen_) == ("converged", 1500)
+    assert reference.violation(model, X, y, weights) <= model.tol
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"multiclass": "ovr", "kernel": "linear"}, {"multiclass": "dag"}], ids=str
+)
+def test_very_many_classes_begin_with_nearest_neighbours(options, device, override):
+    X, y = clusters(1600, 8, 320, spread=6)
+    clock = itertools.count()
+    override(clock=lambda: 60.0 * next(clock))
+    with pytest.warns(ConvergenceWarning, match="seen 320 of 1,600"):
+        model = SVC(max_time=1, device=device, **options).fit(X + 5, y)
+    nearest = cdist(X[:40], X[model.support_]).argmin(axis=1)
+    assert np.array_equal(model.set_params(device="cpu").predict(X[:40] + 5), y[model.support_][nearest])
 
 
 class SlowMachine:
@@ -58,16 +88,10 @@ class SlowMachine:
 
     RATE = 1e9
 
-    def __init__(self, monkeypatch):
+    def __init__(self, monkeypatch, override):
         self.calls = []
-        monkeypatch.setattr(deadline, "monotonic", lambda: sum(self.calls))
-
-        def slowed(backend, original=CpuBackend.__init__):
-            original(backend)
-            backend.profile = replace(backend.profile, rate=self.RATE)
-
-        monkeypatch.setattr(CpuBackend, "__init__", slowed)
-        for stage in ("descend", "update", "update_linear", "fill", "expand"):
+        override(clock=lambda: sum(self.calls), profile={"rate": self.RATE})
+        for stage in ("descend", "update", "update_linear", "fill"):
             monkeypatch.setattr(CpuBackend, stage, self._charged(stage))
 
     def _charged(self, stage):
@@ -97,9 +121,6 @@ class SlowMachine:
         widths = regions["last_column"] - regions["first_column"]
         return (heights - regions["first"]).astype(float) @ widths * points.width
 
-    def expand(self, points, vectors, *others):
-        return points.norms.size * vectors.norms.size * (16 + points.width)
-
 
 @pytest.mark.parametrize(
     ("kind", "shape", "options"),
@@ -114,9 +135,9 @@ class SlowMachine:
     ],
     ids=str,
 )
-def test_max_time_holds_and_no_call_outlasts_ctrl_c(kind, shape, options, monkeypatch):
+def test_max_time_holds_and_no_call_outlasts_ctrl_c(kind, shape, options, monkeypatch, override):
     X, y = clusters(*shape, spread=0.1)
-    machine = SlowMachine(monkeypatch)
+    machine = SlowMachine(monkeypatch, override)
     with pytest.warns(ConvergenceWarning, match="max_time"):
         model = build(kind, max_time=2, device="cpu", **options).fit(X, y)
     assert 1.5 < sum(machine.calls) < 3
@@ -125,40 +146,35 @@ def test_max_time_holds_and_no_call_outlasts_ctrl_c(kind, shape, options, monkey
     assert max(machine.calls) < 0.6
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "linear"])
-def test_a_round_that_is_cut_short_still_gives_a_true_intercept(kernel, device, monkeypatch):
-    def time_up(*_):
-        raise deadline.TimeUp
-
-    monkeypatch.setattr(Gradient, "follow_round", time_up)
-    X, y = clusters(60, 2, 3)
-    model = SVC(kernel=kernel, decision_function_shape="ovo", device=device)
+@pytest.mark.parametrize("seconds", [0.5, 1, 2, 4])
+def test_the_model_has_seen_more_rows_than_a_third_of_the_time_could_fit(seconds, monkeypatch, override):
+    X, y = clusters(20_000, 20, 2, spread=0.2)
+    machine = SlowMachine(monkeypatch, override)
     with pytest.warns(ConvergenceWarning, match="max_time"):
-        found = model.fit(X + 1, y).decision_function(X + 1)
-    # One round solves so small a problem.
-    peer = svm.SVC(kernel=kernel, decision_function_shape="ovo").fit(X + 1, y)
-    np.testing.assert_allclose(found, peer.decision_function(X + 1), atol=0.01)
-    assert np.isnan(model.kkt_violation_)
+        seen = SVC(max_time=seconds, device="cpu").fit(X, y).n_samples_seen_
+    machine.calls.clear()
+    SVC(device="cpu").fit(X[:seen], y[:seen])
+    assert sum(machine.calls) > seconds / 3
 
 
-def test_no_rescue_begins_after_the_deadline(monkeypatch):
-    rescues = spy(monkeypatch, driver, "rescue")
-    monkeypatch.setattr(deadline, "monotonic", lambda: 60.0 * len(rescues))
+def test_a_rescue_ends_at_the_deadline(override):
+    kinds = []
+    override(trace=lambda event: kinds.append(event.kind), clock=lambda: 60.0 * kinds.count("rescue"))
     X, y = clusters(300, 2, 4, spread=0.5)
     with pytest.warns(ConvergenceWarning, match="max_time"):
         SVC(kernel="linear", C=1e6, max_time=1, device="cpu").fit(X, y)
-    assert len(rescues) == 1
+    assert kinds.count("rescue") == 1
 
 
-def test_ctrl_c_leaves_the_estimator_as_it_was(device, monkeypatch):
+def test_ctrl_c_leaves_the_estimator_as_it_was(device):
     X, y = reference.noisy_halves(60)
     model = SVC(device=device).fit(X, y)
     before = bits(model, X)
 
-    def interrupt(*_):
-        raise KeyboardInterrupt
+    def interrupt(event):
+        if event.kind == "certificate":
+            raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(driver._Driver, "_record", interrupt)
+    with overriding(trace=interrupt), pytest.raises(KeyboardInterrupt):
         model.fit(X, 1 - y)
     assert bits(model, X) == before == bits(model.fit(X, y), X)

@@ -14,7 +14,7 @@ from . import expansion, linear, products, scans, smo
 from .dots import DOT_RUN
 from .panels import Panel, new_panel
 from .points import load, load_gram, narrow, slab_rows, work_per_value
-from .threads import share, thread_count, threads_for
+from .threads import in_parallel, thread_count, threads_for
 
 
 class CpuBackend:
@@ -26,18 +26,20 @@ class CpuBackend:
     narrow = staticmethod(narrow)
     terms = staticmethod(expansion.terms)
     expand = staticmethod(expansion.expand)
-    park = staticmethod(scans.park)
+    shrink = staticmethod(scans.shrink)
     collect = staticmethod(scans.collect)
     measure = staticmethod(scans.measure)
 
     def __init__(self) -> None:
         self.profile = Profile(
+            on_host=True,
             first_width=256,
             capacity=1024,
             wave_problems=256 * thread_count(),
             resident_grams=thread_count(),
             cache_work=128,
             rate=1.5e10 * thread_count(),
+            chunk_bytes=16 << 20,
             dot_run=DOT_RUN,
         )
         self._scratch: dict[tuple[Any, ...], Any] = {}
@@ -97,45 +99,45 @@ class CpuBackend:
             [np.arange(region["first"], region["last"], slab) for region in regions]
         )
         slabs["last"] = np.minimum(slabs["last"], slabs["first"] + slab)
-        share(
-            lambda thread, tickets: products.fill(
-                tickets, self._panel(thread, points), points, cache, dots, rows, columns, slabs, mirror
+        in_parallel(
+            lambda thread, counter: products.fill(
+                counter, self._panel(thread, points), points, cache, dots, rows, columns, slabs, mirror
             ),
             threads_for(heights @ widths.astype(float) * work_per_value(points)),
         )
 
     def select(self, wave: Wave, jobs: np.ndarray) -> None:
         threads = 1 if len(jobs) == 1 else threads_for(100 * wave.status["active"][jobs["problem"]].sum())
-        share(lambda _, tickets: scans.select(tickets, np.empty(wave.capacity), wave, jobs), threads)
+        in_parallel(lambda _, counter: scans.select(counter, np.empty(wave.capacity), wave, jobs), threads)
 
     def descend(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator, moved: Cache | None = None) -> None:
         points, evaluator = evaluator.points, evaluator._replace(cache=moved) if moved else evaluator
 
-        def run(phase: int, thread: int, tickets: np.ndarray) -> None:
+        def run(phase: int, thread: int, counter: np.ndarray) -> None:
             work = self._working_set(thread, thread if phase == smo.BOTH else 0, wave, points)
-            smo.descend(tickets, self._panel(thread, points), work, wave, jobs, evaluator, bool(moved), phase)
+            smo.descend(counter, self._panel(thread, points), work, wave, jobs, evaluator, bool(moved), phase)
 
         threads = threads_for(len(jobs) * int(jobs["width"].max()) ** 2 * work_per_value(points))
         if len(jobs) == 1 and threads > 1:
             self._working_set(0, 0, wave, points)  # made before any other thread looks for it
-            share(partial(run, smo.BUILD), threads)
-            share(partial(run, smo.STEP), 1)
+            in_parallel(partial(run, smo.BUILD), threads)
+            in_parallel(partial(run, smo.STEP), 1)
         else:
-            share(partial(run, smo.BOTH), min(threads, len(jobs)))
+            in_parallel(partial(run, smo.BOTH), min(threads, len(jobs)))
 
     def update(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator) -> None:
         values = (jobs["last"] - jobs["first"]) @ (wave.status["sources"][jobs["problem"]] + 32.0)
-        share(
-            lambda thread, tickets: products.update(
-                tickets, self._panel(thread, evaluator.points), wave, jobs, evaluator
+        in_parallel(
+            lambda thread, counter: products.update(
+                counter, self._panel(thread, evaluator.points), wave, jobs, evaluator
             ),
             threads_for(values * work_per_value(evaluator.points)),
         )
 
     def update_linear(self, wave: Wave, jobs: np.ndarray, points: Points) -> None:
         work = 32 * (jobs["last"] - jobs["first"]).sum() * work_per_value(points)
-        share(
-            lambda _, tickets: linear.update_linear(tickets, np.empty((2, points.width)), wave, jobs, points),
+        in_parallel(
+            lambda _, counter: linear.update_linear(counter, np.empty((2, points.width)), wave, jobs, points),
             min(threads_for(work), len(jobs)),
         )
 

@@ -10,7 +10,7 @@ from . import products
 from .panels import new_panel
 from .points import slab_rows, work_per_value
 from .simd import VECTOR_BYTES
-from .threads import share, threads_for
+from .threads import in_parallel, threads_for
 
 _NO_CACHE = Cache(np.zeros(0, np.float32), np.zeros(0), np.zeros(0, np.int32), np.zeros(0, np.int32), 0)
 _ONE_TERM = Terms(np.arange(2), np.zeros(1, np.int32), np.ones(1))
@@ -43,9 +43,9 @@ def _sums(points: Points, evaluator: Evaluator, terms: Terms, outputs: int) -> n
     threads = min(threads_for(count * vectors * work_per_value(evaluator.points)), len(sums))
     panels = [new_panel(points) for _ in range(threads)]
 
-    def run(rows: np.ndarray, thread: int, tickets: np.ndarray) -> None:
-        products.expand(tickets, panels[thread], points, evaluator, rows, terms, sums)
+    def run(rows: np.ndarray, thread: int, counter: np.ndarray) -> None:
+        products.expand(counter, panels[thread], points, evaluator, rows, terms, sums)
 
     for first in range(0, vectors, slab):
-        share(partial(run, np.arange(first, min(first + slab, vectors), dtype=np.int32)), threads)
+        in_parallel(partial(run, np.arange(first, min(first + slab, vectors), dtype=np.int32)), threads)
     return sums[:, :, :count].transpose(1, 0, 2).reshape(outputs, -1)[:, :count]

@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from ..layout import Array, Function
+from ...kernel_functions import Function
+from ..layout import Array
 from .jit import inlined
 from .simd import exp2, if_positive, maximum, minimum, splat, sqrt
 

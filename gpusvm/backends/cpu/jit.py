@@ -1,18 +1,25 @@
 """How this back end's loops are compiled."""
 
+import os
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import llvmlite.binding
 import numba
 import numba.extending
 from numba.core.caching import FunctionCache
 
+# Six vectors of sums, one of operands and a broadcast must fit the register file. Either width runs on any
+# processor, so the tests can ask for the other one.
+_FEATURES = numba.config.CPU_FEATURES or llvmlite.binding.get_host_cpu_features().flatten()  # type: ignore[attr-defined]
+VECTOR_BYTES = int(os.environ.get("GPUSVM_VECTOR_BYTES", 256 if "+avx512f" in _FEATURES else 64))
+
 _HERE = Path(__file__).parent
-_SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "layout.py"]
-_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
+_SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "layout.py", _HERE.parents[1] / "kernel_functions.py"]
+_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES), VECTOR_BYTES)
 
 # Without Numba's runtime a loop can neither allocate nor waste time on counting references.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}

@@ -1,11 +1,11 @@
-"""The linear kernel's update, through the change in w. A ticket is one job."""
+"""The linear kernel's update, through the change in w. An item is one job."""
 
 import numpy as np
 
 from ..layout import FROM_SCRATCH, Array, Points, Wave
 from .jit import helper, inlined, stage
 from .sums import add_compensated
-from .threads import draw
+from .threads import next_item
 
 
 @inlined
@@ -39,10 +39,10 @@ def _dot_row(weights: Array, points: Points, row: int) -> float:
 
 
 @stage
-def update_linear(tickets: Array, weights: Array, wave: Wave, jobs: Array, points: Points) -> None:
-    ticket = draw(tickets)
-    while ticket < jobs.size:
-        job = jobs[ticket]
+def update_linear(counter: Array, weights: Array, wave: Wave, jobs: Array, points: Points) -> None:
+    item = next_item(counter)
+    while item < jobs.size:
+        job = jobs[item]
         offset = wave.offsets[job.problem]
         for feature in range(points.width):
             weights[0, feature] = weights[1, feature] = 0
@@ -52,4 +52,4 @@ def update_linear(tickets: Array, weights: Array, wave: Wave, jobs: Array, point
         for position in range(offset + job.first, offset + job.last):
             variable = wave.order[position]
             wave.gradient[variable] = base[variable] + _dot_row(weights, points, wave.rows[variable])
-        ticket = draw(tickets)
+        item = next_item(counter)

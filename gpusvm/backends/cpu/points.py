@@ -4,13 +4,13 @@ import numpy as np
 from scipy import sparse
 
 from ..layout import Array, Cache, Points
-from ..protocol import Matrix
+from ..protocol import Matrix, value_work
 from .jit import stage
-from .threads import draw, share, threads_for
+from .threads import in_parallel, next_item, threads_for
 
 # A sparse product loads a vector for each multiply-add, where a dense one loads it for six.
 _SPARSE_DENSITY = 0.3
-_ROWS_PER_TICKET = 64
+_ROWS_PER_ITEM = 64
 _NO_INDICES, _NO_STARTS = np.zeros(0, np.int32), np.zeros(0, np.int64)
 
 
@@ -32,17 +32,17 @@ def make_points(
 
 
 @stage
-def _survey(tickets: Array, X: Array, center: Array, norms: Array, counts: Array) -> None:
-    first = draw(tickets) * _ROWS_PER_TICKET
+def _survey(counter: Array, X: Array, center: Array, norms: Array, counts: Array) -> None:
+    first = next_item(counter) * _ROWS_PER_ITEM
     while first < X.shape[0]:
-        for row in range(first, min(first + _ROWS_PER_TICKET, X.shape[0])):
+        for row in range(first, min(first + _ROWS_PER_ITEM, X.shape[0])):
             norm, count = 0.0, 0
             for feature in range(X.shape[1]):
                 value = X[row, feature] - center[feature]
                 norm += value * value
                 count += value != 0
             norms[row], counts[row] = norm, count
-        first = draw(tickets) * _ROWS_PER_TICKET
+        first = next_item(counter) * _ROWS_PER_ITEM
 
 
 @stage
@@ -78,14 +78,14 @@ def load(X: Matrix, center: np.ndarray | None, room: int, like: Points | None = 
             return _load_sparse(X, room)
         X = X.toarray()
     if not isinstance(X, np.ndarray):
-        X = X[np.arange(X.shape[0])]  # from a GPU
+        X = X.to_numpy()  # from a GPU
     # Where no copy fits, the tiles read the caller's array as it is.
     in_place = 8 * X.size > room
     values = X if in_place else np.ascontiguousarray(X, np.float64)
     shift = np.zeros(X.shape[1]) if center is None else center
     norms, starts = np.empty(len(X)), np.zeros(len(X) + 1, np.int64)
-    share(
-        lambda _, tickets: _survey(tickets, _frozen(values), shift, norms, starts[1:]),
+    in_parallel(
+        lambda _, counter: _survey(counter, _frozen(values), shift, norms, starts[1:]),
         threads_for(32 * X.size),
     )
     entries = int(starts.cumsum(out=starts)[-1])
@@ -101,7 +101,7 @@ def load(X: Matrix, center: np.ndarray | None, room: int, like: Points | None = 
 
 
 def load_gram(K: Matrix, room: int) -> tuple[Points, Cache, int]:
-    given = K if isinstance(K, np.ndarray) else K[np.arange(K.shape[0])]
+    given = K if isinstance(K, np.ndarray) else K.to_numpy()
     given = given.T if given.flags.f_contiguous else given  # it is symmetric
     dtype = np.float32 if given.dtype == np.float32 else np.float64
     # A read-only matrix is copied only to save compiling the stages for one.
@@ -122,8 +122,7 @@ def narrow(points: Points) -> Points:
 
 
 def work_per_value(points: Points) -> float:
-    """Multiply-adds, with the kernel function counted as 16."""
-    return 16 + points.values.size / max(points.norms.size, 1)
+    return value_work(points.values.size / max(points.norms.size, 1), points.sparse)
 
 
 def slab_rows(points: Points) -> int:

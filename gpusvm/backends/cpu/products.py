@@ -1,4 +1,4 @@
-"""The stages that consume tiles of kernel values. A ticket is one panel of targets."""
+"""The stages that consume tiles of kernel values. An item is one panel of targets."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from .jit import helper, inlined, stage
 from .panels import TILE_ROWS, Panel, pack, unpack
 from .simd import add_to, lanes, load, store
 from .sums import add_sums
-from .threads import draw
+from .threads import next_item
 from .tiles import kernel_tile
 
 
@@ -18,15 +18,15 @@ def _panels(first: int, last: int, width: int) -> int:
 
 
 @stage
-def update(tickets: Array, panel: Panel, wave: Wave, jobs: Array, evaluator: Evaluator) -> None:
+def update(counter: Array, panel: Panel, wave: Wave, jobs: Array, evaluator: Evaluator) -> None:
     width, points, stored = lanes(panel.tile), evaluator.points, evaluator.cache.stride > 0
-    ticket = draw(tickets)
+    item = next_item(counter)
     passed = 0
     for job in jobs:
         offset, sources = wave.offsets[job.problem], wave.status[job.problem].sources
         panels = _panels(job.first, job.last, width)
-        while ticket < passed + panels:
-            position = job.first + (ticket - passed) * width
+        while item < passed + panels:
+            position = job.first + (item - passed) * width
             count = min(width, job.last - position)
             for lane in range(count):
                 panel.rows[lane] = wave.rows[wave.order[offset + position + lane]]
@@ -39,7 +39,7 @@ def update(tickets: Array, panel: Panel, wave: Wave, jobs: Array, evaluator: Eva
             for lane in range(count):
                 variable = wave.order[offset + position + lane]
                 wave.gradient[variable] = base[variable] + panel.sums[lane]
-            ticket = draw(tickets)
+            item = next_item(counter)
         passed += panels
 
 
@@ -80,16 +80,16 @@ def gram_panel(
 
 @stage
 def fill(
-    tickets: Array, panel: Panel, points: Points, cache: Cache, dots: Array,
+    counter: Array, panel: Panel, points: Points, cache: Cache, dots: Array,
     rows: Array, columns: Array, blocks: Array, mirror: bool,
 ) -> None:  # fmt: skip
     width, stored = lanes(panel.tile), np.bool_(False)
-    ticket = draw(tickets)
+    item = next_item(counter)
     passed = 0
     for block in blocks:
         panels = _panels(block.first_column, block.last_column, width)
-        while ticket < passed + panels:
-            column = block.first_column + (ticket - passed) * width
+        while item < passed + panels:
+            column = block.first_column + (item - passed) * width
             count = min(width, block.last_column - column)
             last = min(block.last, column + count) if mirror else block.last
             if last > block.first:
@@ -107,7 +107,7 @@ def fill(
                         corner = column * cache.stride + first
                         _mirror(panel, count, min(height, column - first), dots, corner, cache.stride)
                 unpack(panel, count, points, stored)
-            ticket = draw(tickets)
+            item = next_item(counter)
         passed += panels
 
 
@@ -129,15 +129,15 @@ def _add_terms(
 
 @stage
 def expand(
-    tickets: Array, panel: Panel, points: Points, evaluator: Evaluator, rows: Array, terms: Terms, sums: Array
+    counter: Array, panel: Panel, points: Points, evaluator: Evaluator, rows: Array, terms: Terms, sums: Array
 ) -> None:
     """`sums` is panels x outputs x lanes, `rows` are the vectors to add in, and `terms` goes by vector."""
     width, stored = lanes(panel.tile), evaluator.cache.stride > 0
-    ticket = draw(tickets)
-    while ticket < sums.shape[0]:
-        count = min(width, points.norms.size - ticket * width)
+    item = next_item(counter)
+    while item < sums.shape[0]:
+        count = min(width, points.norms.size - item * width)
         for lane in range(count):
-            panel.rows[lane] = ticket * width + lane
+            panel.rows[lane] = item * width + lane
         pack(panel, count, points, evaluator.cache, stored)
         # With one output and a term for each vector, the coefficients are in the vectors' order.
         if sums.shape[1] == 1 and terms.coefficients.size == evaluator.points.norms.size:
@@ -145,8 +145,8 @@ def expand(
                 panel.sums[lane] = 0
             add_sums(panel, points, evaluator, 1.0, rows, terms.coefficients[rows[0] :], 0, rows.size)
             for lane in range(width):
-                sums[ticket, 0, lane] += panel.sums[lane]
+                sums[item, 0, lane] += panel.sums[lane]
         else:
-            _add_terms(panel, points, evaluator, rows, terms, sums[ticket])
+            _add_terms(panel, points, evaluator, rows, terms, sums[item])
         unpack(panel, count, points, stored)
-        ticket = draw(tickets)
+        item = next_item(counter)

@@ -6,11 +6,11 @@ import numpy as np
 
 from ..layout import CAN_FALL, CAN_RISE, FROM_SCRATCH, KEPT, SECOND_GROUP, Array, Wave
 from .jit import helper, inlined, stage
-from .threads import draw
+from .threads import next_item
 
 
 @inlined
-def _is_parkable(flags: int, gradient: float, status: Any, margin: float) -> bool:
+def _is_shrinkable(flags: int, gradient: float, status: Any, margin: float) -> bool:
     """Whether a variable rests at a bound that its gradient presses it against, beyond both extremes."""
     group = 1 if flags & SECOND_GROUP else 0
     low, high = status.low[group], status.high[group]
@@ -34,7 +34,7 @@ def _select(scores: Array, wave: Wave, job: Any) -> None:
             members[place] = wave.order[offset + place] if place < status.active else -1
         for place in range(status.active):
             wave.flags[members[place]] &= ~KEPT
-        status.parkable = status.kept = 0
+        status.shrinkable = status.kept = 0
         return
 
     # Each bucket has a place for a rising and for a falling variable of each group.
@@ -42,14 +42,14 @@ def _select(scores: Array, wave: Wave, job: Any) -> None:
     buckets = picks.size // sides
     for place in range(picks.size):
         picks[place], scores[place] = -1, -np.inf
-    parkable = 0
+    shrinkable = 0
     for stripe in range((status.active + buckets - 1) // buckets):
         # Turning each stripe by its own amount keeps periodic data from filling a bucket with one kind.
         bucket = (stripe * 2654435761 >> 12 & 0xFFFFF) % buckets
         for position in range(offset + stripe * buckets, offset + min((stripe + 1) * buckets, status.active)):
             variable = np.uintp(wave.order[np.uintp(position)])
             flags, gradient = wave.flags[variable], wave.gradient[variable]
-            parkable += _is_parkable(flags, gradient, status, 0.0)
+            shrinkable += _is_shrinkable(flags, gradient, status, 0.0)
             place = bucket * sides + (2 if flags & SECOND_GROUP else 0)
             rise, fall = np.uintp(place), np.uintp(place + 1)
             if ((flags & (CAN_RISE | KEPT)) == CAN_RISE) & (-gradient > scores[rise]):
@@ -60,34 +60,34 @@ def _select(scores: Array, wave: Wave, job: Any) -> None:
     for place in range(0, buckets * sides, 2):
         if picks[place + 1] == picks[place]:  # a free variable can win both sides
             picks[place + 1] = -1
-    status.parkable = parkable
+    status.shrinkable = shrinkable
 
 
 @stage
-def select(tickets: Array, scores: Array, wave: Wave, jobs: Array) -> None:
-    ticket = draw(tickets)
-    while ticket < jobs.size:
-        _select(scores, wave, jobs[ticket])
-        ticket = draw(tickets)
+def select(counter: Array, scores: Array, wave: Wave, jobs: Array) -> None:
+    item = next_item(counter)
+    while item < jobs.size:
+        _select(scores, wave, jobs[item])
+        item = next_item(counter)
 
 
 @stage
-def park(wave: Wave, jobs: Array) -> None:
+def shrink(wave: Wave, jobs: Array) -> None:
     for job in jobs:
         status, offset = wave.status[job.problem], wave.offsets[job.problem]
-        order, parked = wave.order[offset:], wave.source_rows[offset:]  # the source list is idle now
+        order, inactive = wave.order[offset:], wave.source_rows[offset:]  # the source list is idle now
         staying = 0
         for position in range(status.active):
             variable = order[position]
             flags, margin = wave.flags[variable], job.margin + _gradient_error(wave, variable, job.travel)
-            if not flags & KEPT and _is_parkable(flags, wave.gradient[variable], status, margin):
-                parked[position - staying] = variable
+            if not flags & KEPT and _is_shrinkable(flags, wave.gradient[variable], status, margin):
+                inactive[position - staying] = variable
             else:
                 order[staying] = variable
                 wave.snapshots[job.level * wave.variables + variable] = wave.beta[variable]
                 staying += 1
         for position in range(staying, status.active):
-            order[position] = parked[position - staying]
+            order[position] = inactive[position - staying]
         status.active = staying
 
 

@@ -9,20 +9,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import llvmlite.binding
 import numpy as np
 from llvmlite import ir
-from numba import config, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from .jit import intrinsic
-
-# Six vectors of sums, one of operands and a broadcast must fit the register file.
-_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
-if _FEATURES is None:
-    _FEATURES = llvmlite.binding.get_host_cpu_features().flatten()
-VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
+from .jit import VECTOR_BYTES, intrinsic
 
 #: Low mantissa bits that `tagged` gives to an index.
 TAG_BITS = 11

@@ -21,7 +21,7 @@ from .simd import (
     tag_of,
     tagged,
 )
-from .threads import draw
+from .threads import next_item
 
 # Subtracted from the score of a variable that cannot move. It is finite because scores carry a tag.
 _BARRED = 1e30
@@ -222,7 +222,7 @@ def _choose_keepers(work: WorkingSet, size: int, wave: Wave, wanted: int) -> tup
 def _scatter(work: WorkingSet, size: int, wave: Wave, job: Any, violation: float) -> None:
     """Store β, list what moved, and keep the free members that moved furthest for the next round."""
     status, offset, places = wave.status[job.problem], wave.offsets[job.problem], job.problem * wave.capacity
-    cut, keepers = _choose_keepers(work, size, wave, job.width // 2)
+    cut, keepers = _choose_keepers(work, size, wave, job.keep)
     status.kept = 0
     for member in range(size):
         variable, beta = work.variables[member], work.beta[member]
@@ -241,7 +241,7 @@ def _scatter(work: WorkingSet, size: int, wave: Wave, job: Any, violation: float
             status.sources += 1
         flags |= CAN_RISE * (beta < work.upper[member]) | CAN_FALL * (beta > work.lower[member])
         if work.ranks[member] >= cut:
-            if keepers <= job.width // 2:
+            if keepers <= job.keep:
                 flags |= KEPT
                 wave.members[places + status.kept] = variable
                 status.kept += 1
@@ -251,25 +251,25 @@ def _scatter(work: WorkingSet, size: int, wave: Wave, job: Any, violation: float
 
 @stage
 def descend(
-    tickets: Array, panel: Panel, work: WorkingSet, wave: Wave, jobs: Array, evaluator: Evaluator,
+    counter: Array, panel: Panel, work: WorkingSet, wave: Wave, jobs: Array, evaluator: Evaluator,
     only_moved: bool, phase: int,
 ) -> None:  # fmt: skip
-    """A ticket is one job, whose matrix is then still in this core's cache when the steps begin.
+    """An item is one job, whose matrix is then still in this core's cache when the steps begin.
 
-    To share a lone job, all threads first run BUILD, each with its own `work` but for one common `gram`; a
-    ticket is then one panel. One thread goes on to STEP. `only_moved` says which rows the cache has.
+    To share a lone job, all threads first run BUILD, each with its own `work` but for one common `gram`; an
+    item is then one panel. One thread goes on to STEP. `only_moved` says which rows the cache has.
     """
     width = lanes(work.gram)
-    ticket = 0 if phase == BUILD else draw(tickets)
-    while ticket < jobs.size:
-        job = jobs[ticket]
+    item = 0 if phase == BUILD else next_item(counter)
+    while item < jobs.size:
+        job = jobs[item]
         status, gamma = wave.status[job.problem], wave.gamma[job.problem]
         size, moved = _gather(work, wave, job)
         stored = moved if only_moved else size if evaluator.cache.stride else 0
         panels = 0 if phase == STEP else (size + width - 1) // width
         if phase == BUILD:
             while True:
-                column = (panels - 1 - draw(tickets)) * width  # the tallest first
+                column = (panels - 1 - next_item(counter)) * width  # the tallest first
                 if column < 0:
                     return
                 gram_panel(
@@ -284,7 +284,7 @@ def descend(
                     panel, evaluator, gamma, work.rows, size, stored, column, work.gram, _stride(size, width)
                 )
             _prepare(work, size, wave, status, violation)
-            goal = max(job.reduction, 0.75 * job.tolerance / violation)
+            goal = max(job.reduction, job.goal / violation)
             status.steps = _step_until(work, size, wave.groups, violation, goal, job.max_steps)
             _scatter(work, size, wave, job, violation)
-        ticket = draw(tickets)
+        item = next_item(counter)

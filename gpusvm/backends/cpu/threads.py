@@ -1,4 +1,4 @@
-"""One pool of threads for the process. They share a stage by drawing numbered tickets."""
+"""One pool of threads for the process. They share a stage by taking numbered items from a counter."""
 
 import os
 from collections.abc import Callable
@@ -34,14 +34,14 @@ if hasattr(os, "register_at_fork"):
 
 
 @intrinsic
-def draw(typing: Any, tickets: Any) -> Any:
-    """The next number that no thread has drawn."""
+def next_item(typing: Any, counter: Any) -> Any:
+    """The next number that no thread has taken."""
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        counter = context.make_array(tickets)(context, builder, values[0]).data
-        return builder.atomic_rmw("add", counter, ir.IntType(64)(1), "monotonic")
+        address = context.make_array(counter)(context, builder, values[0]).data
+        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "monotonic")
 
-    return types.int64(tickets), lower
+    return types.int64(counter), lower
 
 
 def threads_for(work: float) -> int:
@@ -49,19 +49,19 @@ def threads_for(work: float) -> int:
     return max(1, min(thread_count(), int(work / _WORTH_A_THREAD)))
 
 
-def share(run: Callable[[int, np.ndarray], None], threads: int) -> None:
-    """Call `run(thread, tickets)` on that many threads, this one included.
+def in_parallel(run: Callable[[int, np.ndarray], None], threads: int) -> None:
+    """Call `run(thread, counter)` on that many threads, this one included.
 
-    A ticket's result never depends on which thread drew it, so neither do the bits of a fit.
+    An item's result never depends on which thread took it, so neither do the bits of a fit.
     """
-    tickets = np.zeros(1, np.int64)
+    counter = np.zeros(1, np.int64)
     # The pool keeps a call until its thread next wakes. Emptying this list frees the stage's arrays at once.
     task = [run]
     helpers = [
-        _pool().submit(lambda thread: task[0](thread, tickets), thread) for thread in range(1, threads)
+        _pool().submit(lambda thread: task[0](thread, counter), thread) for thread in range(1, threads)
     ]
     try:
-        run(0, tickets)
+        run(0, counter)
     finally:
         for helper in helpers:
             if not helper.cancel():

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..layout import Array, Evaluator, Formula, Function, Points
+from ...kernel_functions import Function
+from ..layout import Array, Evaluator, Formula, Points
 from .dots import dot_tile
 from .functions import LOG2_E, factor_value, rbf_value
 from .jit import helper, inlined

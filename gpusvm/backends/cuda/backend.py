@@ -38,12 +38,14 @@ class CudaBackend:
         self._launch = kernels.launch
         self.name = kernels.runtime.name
         self.profile = Profile(
+            on_host=False,
             first_width=self.tuning.first_width,
             capacity=self.tuning.capacity,
             wave_problems=8192,
             resident_grams=8192,
             cache_work=200,
             rate=2e12,
+            chunk_bytes=1 << 30,
             float64_cost=kernels.runtime.float64_cost,
         )
         self._scratch: dict[str, DeviceArray] = {}
@@ -89,13 +91,14 @@ class CudaBackend:
             self._staged_jobs = content
         return self._scratch["jobs"]
 
-    def _parkable(self, wave: Wave) -> DeviceArray:
-        if "parkable" not in self._scratch:
-            self._scratch["parkable"] = self.upload(np.zeros(wave.sizes.size, np.int32))
-        return self._scratch["parkable"]
+    def _shrinkable(self, wave: Wave) -> DeviceArray:
+        if "shrinkable" not in self._scratch:
+            self._scratch["shrinkable"] = self.upload(np.zeros(wave.sizes.size, np.int32))
+        return self._scratch["shrinkable"]
 
     def release_scratch(self) -> None:
         self._scratch.clear()
+        self._runtime.start_lease()
         self._staged_jobs = b""
 
     def scatter(self, destination: DeviceArray, indices: np.ndarray, values: np.ndarray) -> None:
@@ -147,8 +150,8 @@ class CudaBackend:
         threads = 1024 if wave.capacity >= self.tuning.capacity else _THREADS
         self._launch(kernel, (), (len(jobs),), threads, wave=wave, jobs=self._jobs(wave, jobs))
 
-    def park(self, wave: Wave, jobs: np.ndarray) -> None:
-        self._scan("park", wave, jobs)
+    def shrink(self, wave: Wave, jobs: np.ndarray) -> None:
+        self._scan("shrink", wave, jobs)
 
     def collect(self, wave: Wave, jobs: np.ndarray) -> None:
         self._scan("collect", wave, jobs)
@@ -158,9 +161,15 @@ class CudaBackend:
 
     def select(self, wave: Wave, jobs: np.ndarray) -> None:
         grid = (blocks(jobs["width"].max() // 2, _THREADS // 32), len(jobs))
-        parkable = self._parkable(wave)
+        shrinkable = self._shrinkable(wave)
         self._launch(
-            "select_members", (), grid, _THREADS, wave=wave, jobs=self._jobs(wave, jobs), parkable=parkable
+            "select_members",
+            (),
+            grid,
+            _THREADS,
+            wave=wave,
+            jobs=self._jobs(wave, jobs),
+            shrinkable=shrinkable,
         )
 
     def descend(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator, moved: Cache | None = None) -> None:
@@ -171,7 +180,7 @@ class CudaBackend:
         self._launch("gram", template, (tiles, tiles, len(jobs)), _THREADS, evaluator=evaluator, **shared)
         threads = min(self.tuning.smo_threads, wave.capacity)
         shape = (template[0], threads, wave.capacity // threads)
-        self._launch("smo", shape, (len(jobs),), threads, parkable=self._parkable(wave), **shared)
+        self._launch("smo", shape, (len(jobs),), threads, shrinkable=self._shrinkable(wave), **shared)
 
     def update(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator) -> None:
         template, side = self._tile(evaluator.points, self.tuning.tile)

@@ -46,6 +46,9 @@ class Runtime(Protocol):
         `on_host` asks for host memory that kernels can address. Raises MemoryError.
         """
 
+    def start_lease(self) -> None:
+        """Give pooled memory back once all that is allocated from now on is freed, whatever lives on."""
+
     def write(self, address: int, source: np.ndarray) -> None:
         """Copy a contiguous host array to the device. This may wait for the kernels that are running."""
 
@@ -60,7 +63,7 @@ class Runtime(Protocol):
 
 
 class _Lease:
-    """Shared by all live blocks of a pool, so it ends with the last fit or prediction that is running."""
+    """Shared by live blocks of the pool, so it ends with the fits or predictions that allocated them."""
 
 
 class CupyRuntime:
@@ -74,6 +77,9 @@ class CupyRuntime:
         self._cupy = load_cupy()
         self._api = self._cupy.cuda.runtime
         self._pool = self._cupy.cuda.MemoryPool()  # our own, so that no allocator of the caller's applies
+        self.start_lease()
+
+    def start_lease(self) -> None:
         self._lease: Callable[[], _Lease | None] = lambda: None
 
     @contextmanager

@@ -5,11 +5,13 @@ from typing import Any
 
 import click
 
+from gpusvm.kernel_functions import KERNEL_NAMES
+
 from ..messages import flag
 from .groups import Decorator, option_group
 
 ESTIMATORS = {"svc": "SVC", "nu-svc": "NuSVC", "svr": "SVR", "nu-svr": "NuSVR", "one-class": "OneClassSVM"}
-KERNELS = ("rbf", "linear", "poly", "sigmoid", "laplace", "cosine", "tanimoto", "precomputed")
+KERNELS = (*KERNEL_NAMES, "precomputed")
 
 POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -48,7 +50,7 @@ def _device(text: str) -> str:
 
 
 def _memory(text: str) -> int:
-    from gpusvm.solver.limits import parse_memory
+    from gpusvm.solver.memory import parse_memory
 
     return parse_memory(text)
 

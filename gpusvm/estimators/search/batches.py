@@ -1,32 +1,35 @@
 """Training the trials of one matrix together, and evaluating each."""
 
-import copy
 import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
-from ...solver import Batch, Ending, Progress, Solution, solve
+from ...prediction import ClassDecoder
+from ...problems import held_out_decisions
+from ...solver import Batch, Ending, Progress, Solution, costs, solver_for
 from ...solver.batch import offsets_of
-from ..assembly import assemble
+from ...solver.memory import VARIABLE_BYTES
+from ..assembly import assemble, outcome_of
 from ..base import BaseSVM
-from ..plan import VARIABLE_BYTES, Part, Plan, held_out_decisions
-from ..schemes import Decoder
-from ..source import Source, checked_weights
+from ..plan import Plan, PlannedBatch
+from ..targets import checked_weights
+from ..training_input import TrainingInput
 from .grouping import Fold, SharedMatrix
+from .held_out import HeldOutEstimator
 from .study import Findings, Result, Study, Trial, Unbatched
 from .wrappers import final_estimator, with_final
 
-# Results come a batch at a time, so a batch is no larger than keeps the device busy: one variable for this
-# many of the multiply-adds that it does in a second.
-_RATE_PER_VARIABLE = 5e4
+# Results come a batch at a time, so the fits of one are few enough to show progress.
 _MOST_FITS = 4096
-# A variable is held in its plan, in its own part and in the joined batch.
-_JOINED_VARIABLE_BYTES = 3 * VARIABLE_BYTES
+# A variable is held in its plan, in its own batch and in the joined one.
+_COPIES = 3
+_JOINED_VARIABLE_BYTES = _COPIES * VARIABLE_BYTES
 _TOO_LARGE = "a batch does not fit in memory. Raise the memory limit, or free some memory"
 
 
@@ -35,23 +38,9 @@ class _Fit(NamedTuple):
     fold: Fold
     svm: BaseSVM
     plan: Plan
-    part: Part
+    planned: PlannedBatch
     held_out: np.ndarray  # the evaluated rows, if the solver is to give their decision values; or empty
     variables: int
-
-
-class _Decoding(NamedTuple):
-    """As much of a Model as turns decision values into predictions."""
-
-    decoder: Decoder | None
-    sigmoids: np.ndarray | None
-
-
-def _stand_in(svm: BaseSVM, decoding: _Decoding) -> Any:
-    """The estimator without its support vectors. In the place of X it takes decision values."""
-    stand_in: Any = copy.copy(svm)
-    stand_in._model, stand_in._map_values = decoding, lambda values, convert, **_: convert(values)
-    return stand_in
 
 
 class BatchRunner:
@@ -76,7 +65,7 @@ class BatchRunner:
         for fold in self._shared.folds:
             for trial in fold.trials:
                 svm = self._svm_of(trial)
-                by_settings[type(svm), svm._settings(math.inf, None)].append((trial, fold))
+                by_settings[type(svm), svm._settings()].append((trial, fold))
         for alike in by_settings.values():
             for fits in self._batches(alike):
                 yield from self._run_batch(fits)
@@ -85,7 +74,7 @@ class BatchRunner:
         return final_estimator(self._study.estimator_of(trial))
 
     def _leave_out(self, trials: list[Trial], error: ValueError | MemoryError) -> None:
-        """A fit by itself can be cut into parts, and fails without spoiling the others."""
+        """A fit by itself can be cut into batches, and fails without spoiling the others."""
         if isinstance(error, MemoryError):
             self._unbatched.append(Unbatched(trials, _TOO_LARGE))
         else:
@@ -95,27 +84,27 @@ class BatchRunner:
         """Whether the matrix could be put on the device."""
         svm, X = self._svm_of(trials[0]), self._shared.X
         try:
-            self._source = source = Source(X, svm)
+            self._inputs = inputs = TrainingInput(X, svm)
         except (ValueError, TypeError, MemoryError) as error:  # the rows at fault may be in no training fold
             self._unbatched.append(Unbatched(trials, f"X as a whole was refused with {error!r}"))
             return False
-        if svm.kernel == "precomputed" and source.X is not X and not np.array_equal(source.X, X):
+        if svm.kernel == "precomputed" and inputs.X is not X and not np.array_equal(inputs.X, X):
             # Making all of it symmetric would change the test rows' values too.
             self._unbatched.append(
                 Unbatched(trials, "the kernel matrix is not symmetric. Pass (K + K.T) / 2")
             )
             return False
         try:
-            # The number of variables is not known yet, so this asks for all that parts may have.
-            self._data, memory = svm._load(source, 1 << 28)
+            # The number of variables is not known yet, so this asks for all that batches may have.
+            self._data, most_variables = svm._data_options().load(inputs, 1 << 28)
         except (ValueError, MemoryError) as error:
             self._leave_out(trials, error)
             return False
-        self._most_variables = memory // _JOINED_VARIABLE_BYTES
+        self._most_variables = most_variables // _COPIES
         return True
 
     def _batches(self, trials: list[tuple[Trial, Fold]]) -> Iterator[list[_Fit]]:
-        capacity = min(self._most_variables, self._data.backend.profile.rate / _RATE_PER_VARIABLE)
+        capacity = min(self._most_variables, costs.busy_variables(self._data.profile))
         fits: list[_Fit] = []
         total = 0
         for trial, fold in trials:
@@ -133,37 +122,39 @@ class BatchRunner:
             yield fits
 
     def _planned(self, trial: Trial, fold: Fold) -> _Fit:
-        svm, source = self._svm_of(trial), self._source
+        svm, inputs = self._svm_of(trial), self._inputs
         weights = checked_weights(fold.sample_weight, len(fold.train))
-        plan = svm._plan(source, fold.train, fold.y, weights)
-        # A plan also keeps 8 bytes for each row of the source.
-        variables = plan.variables + 8 * source.count // _JOINED_VARIABLE_BYTES
+        plan = svm._plan(inputs, fold.train, fold.y, weights)
+        # A plan also keeps 8 bytes for each row of the input.
+        variables = plan.variables + 8 * inputs.count // _JOINED_VARIABLE_BYTES
         if variables > self._most_variables:
             raise MemoryError
-        held_out, outputs = np.concatenate(fold.evaluated), len(plan.lengths)
+        held_out, outputs = np.concatenate(fold.evaluated), plan.outputs
         if self._wants_model(variables, outputs, len(held_out)):
             held_out = held_out[:0]
-        part = next(plan.parts(math.inf))
-        return _Fit(trial, fold, svm, plan, part, held_out, variables + outputs * len(held_out))
+        planned = next(plan.batches(math.inf))
+        return _Fit(trial, fold, svm, plan, planned, held_out, variables + outputs * len(held_out))
 
     def _wants_model(self, variables: int, outputs: int, rows: int) -> bool:
         """Whether to build a model and ask it, rather than hold the evaluated rows out in every problem."""
         if self._study.evaluator.needs_model or variables + outputs * rows > self._most_variables:
             return True
         # A model computes each kernel value once for all class pairs, but it copies rows of the data.
-        row_bytes = 16 * self._source.matrix.size / self._source.count
+        row_bytes = 16 * self._inputs.matrix.size / self._inputs.count
         return outputs * rows > 2 * max(variables, rows) and outputs * _JOINED_VARIABLE_BYTES > row_bytes
 
     def _run_batch(self, fits: list[_Fit]) -> Findings:
         started = time.perf_counter()
-        firsts = offsets_of(np.array([len(fit.part.batch) for fit in fits]))
+        firsts = offsets_of(np.array([len(fit.planned.batch) for fit in fits]))
         counts = np.zeros(firsts[-1], int)
         for fit, first in zip(fits, firsts, strict=False):
-            counts[first : first + len(fit.part.tasks)] = len(fit.held_out)
-        rows = np.concatenate([fit.held_out for fit in fits for _ in range(len(fit.part.tasks))])
-        batch = Batch.join([fit.part.batch for fit in fits]).holding_out(rows, counts)
+            counts[first : first + len(fit.planned.tasks)] = len(fit.held_out)
+        rows = np.concatenate([fit.held_out for fit in fits for _ in range(len(fit.planned.tasks))])
+        batch = Batch.join([fit.planned.batch for fit in fits]).holding_out(rows, counts)
         try:
-            solution = solve(self._data, batch, fits[0].svm._settings(math.inf, self._reporter(len(fits))))
+            solution = solver_for(self._data, batch)(
+                self._data, batch, fits[0].svm._settings(self._reporter(len(fits)))
+            )
         except (ValueError, MemoryError) as error:
             self._leave_out([fit.trial for fit in fits], error)
             return
@@ -184,7 +175,9 @@ class BatchRunner:
             if len(fit.held_out):
                 result = self._evaluate_decisions(fit, decisions[bounds[number] : bounds[number + 1]])
             else:
-                result = self._evaluate_model(fit, solution.part(batch, firsts[number], firsts[number + 1]))
+                result = self._evaluate_model(
+                    fit, solution.of_problems(batch, firsts[number], firsts[number + 1])
+                )
             yield fit.trial, {**result, "fit_time": seconds[number], "ending": int(endings[number])}
 
     def _reporter(self, fits: int) -> Callable[[Progress], None] | None:
@@ -193,22 +186,26 @@ class BatchRunner:
 
     def _evaluate_decisions(self, fit: _Fit, decisions: np.ndarray) -> Result:
         """`decisions` has each output's evaluated rows, then the calibration folds' rows."""
-        count = len(fit.part.tasks) * len(fit.held_out)
-        sigmoids = fit.part.sigmoids(decisions[count:]) if fit.part.calibration else None
+        count = len(fit.planned.tasks) * len(fit.held_out)
+        decoder = fit.plan.decoder
+        if fit.planned.held_out and isinstance(decoder, ClassDecoder):
+            decoder = replace(decoder, sigmoids=fit.planned.sigmoids(decisions[count:]))
         values, first = decisions[:count].reshape(-1, len(fit.held_out)).T, 0
         inputs = [values[first : (first := first + len(rows))] for rows in fit.fold.evaluated]
-        return self._evaluate_on(fit, _stand_in(fit.svm, _Decoding(fit.plan.decoder, sigmoids)), inputs)
+        return self._evaluate_on(fit, HeldOutEstimator(fit.svm, decoder), inputs)
 
     def _evaluate_model(self, fit: _Fit, solution: Solution) -> Result:
-        study, fold, outcome = self._study, fit.fold, fit.part.outcome(solution, self._data)
+        study, fold, outcome = self._study, fit.fold, outcome_of(fit.planned, solution, self._data)
         svm = clone(fit.svm)
-        svm._adopt(assemble(self._source, fold.train, svm._native_kernel(), fit.plan, [outcome]), fold.sample)
+        svm._adopt(
+            assemble(self._inputs, fold.train, svm._data_options().kernel, fit.plan, [outcome]), fold.sample
+        )
         svm.memory_limit = self._data.room  # it predicts while the training data is still loaded
         if fold.wrappers is None or study.evaluator.needs_model:
             result = study.evaluate(with_final(fold.wrappers, svm), fit.trial.split)
         else:
             svm.__dict__.pop("feature_names_in_", None)  # the rows that are already transformed have no names
-            result = self._evaluate_on(fit, svm, [self._source.X[rows] for rows in fold.evaluated])
+            result = self._evaluate_on(fit, svm, [self._inputs.X[rows] for rows in fold.evaluated])
         svm.memory_limit = fit.svm.memory_limit
         return result
 

@@ -12,6 +12,7 @@ from sklearn.metrics import check_scoring, get_scorer
 
 from ...sklearn_compat import checked_score, params_for_rows, report_failed_fits, with_all_classes
 from ..classifiers import SVC, NuSVC
+from .held_out import HeldOutEstimator
 from .study import Result, Split, rows_of
 
 
@@ -84,7 +85,10 @@ class Scoring:
 
     def _scores(self, estimator: Any, X: Any, y: Any, rows: np.ndarray) -> Any:
         y, params = rows_of(y, rows), params_for_rows(self.X, self.score_params, rows)
-        is_accuracy = self.scoring in (None, "accuracy") and type(estimator) in (SVC, NuSVC)
+        is_accuracy = self.scoring in (None, "accuracy") and type(getattr(estimator, "svm", estimator)) in (
+            SVC,
+            NuSVC,
+        )
         scorer = _accuracy if is_accuracy and np.ndim(y) == 1 and not params else self.scorer
         return checked_score(estimator, X, y, scorer, params, self.error_score)
 
@@ -95,7 +99,10 @@ class Predicting:
 
     method: str
     classes: int | None
-    needs_model = False
+
+    @property
+    def needs_model(self) -> bool:
+        return not hasattr(HeldOutEstimator, self.method)
 
     def rows(self, split: Split) -> list[np.ndarray]:
         return [split.test]

@@ -15,7 +15,7 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler, check_cv
 from sklearn.utils import indexable
 
 from ...sklearn_compat import check_parameters, has_callbacks, params_for_rows, results_table, routed_params
-from ..source import host_array
+from ..targets import host_array
 from .evaluators import Scoring, metrics_by_name
 from .runner import converged, run_trials, warn_of_no_batching
 from .study import Candidate, Findings, Study, Trial, svms_within

@@ -16,11 +16,12 @@ from sklearn import get_config
 from ...backends.cuda.device_matrix import is_on_device
 from ...matrices import checked_matrix
 from ...sklearn_compat import check_parameters, row_count
-from ...solver.limits import memory_budget
+from ...solver.memory import host_budget, room_for_copy
 from ..base import BaseSVM
 from ..classifiers import SVC, NuSVC
 from ..one_class import OneClassSVM
 from ..regressors import SVR, NuSVR
+from ..training_input import is_user_function
 from .study import Candidate, Split, Study, Trial, Unbatched, rows_of, svms_within
 from .wrappers import final_estimator, final_prefix, fit_wrappers, transformed_features
 
@@ -64,7 +65,7 @@ def _obstacle(estimator: Any, fit_params: Mapping[str, Any]) -> str | None:
         check_parameters(svm)
     except ValueError:
         return ""  # each fit fails at once
-    if svm._has_kernel_function:
+    if is_user_function(svm.kernel):
         return "the kernel is a Python function. Use gpusvm.kernels, or kernel='precomputed'"
     if svm.max_time:
         return "max_time limits each fit by itself. Leave it out, or limit the steps with max_iter"
@@ -88,7 +89,7 @@ def _matrix_key(candidate: Candidate) -> Hashable:
         for name, value in candidate.parameters.items()
         if not f"{name}__".startswith(prefix)
     )
-    return prefix, wrapper_parameters, svm._native_kernel(), svm._sums_are_zero, svm.device, svm.memory_limit
+    return prefix, wrapper_parameters, svm._data_options()
 
 
 def _split_obstacle(split: Split, count: int) -> str | None:
@@ -176,7 +177,7 @@ def _stacked(study: Study, matrices: Iterable[SharedMatrix]) -> Iterator[SharedM
         if sparse.issparse(X) or X.shape[1] > _WIDEST_STACKED:
             yield shared
             continue
-        room = memory_budget(None, svm.memory_limit) // 8
+        room = room_for_copy(host_budget(svm.memory_limit))
         if stack and (stack[0].X.shape[1] != X.shape[1] or (len(stack) + 1) * X.nbytes > room):
             yield _joined(stack)
             stack = []

@@ -129,7 +129,7 @@ def _run_unbatched(study: Study, trial: Trial) -> Result:
 def _ending_of(estimator: Any) -> int:
     """The worst of any fitted SVM inside it. Another model counts as converged."""
     fitted = (svm for svm in svms_within(estimator) if hasattr(svm, "n_iter_"))
-    return int(max((svm._fitted.summaries["ending"].max() for svm in fitted), default=Ending.CONVERGED))
+    return int(max((svm.model_.ending for svm in fitted), default=Ending.CONVERGED))
 
 
 def converged(result: Result) -> bool:

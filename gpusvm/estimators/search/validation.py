@@ -12,7 +12,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state, indexable
 
 from ...sklearn_compat import check_arguments, row_count
-from ..source import host_array
+from ..targets import host_array
 from .evaluators import Predicting, Scoring
 from .grouping import ROUTED_METADATA, gains_from_batching
 from .runner import converged, run_trials, warn_of_no_batching

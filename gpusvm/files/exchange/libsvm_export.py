@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from gpusvm import kernels
-from gpusvm.estimators.model import Model
+from gpusvm.estimators import ESTIMATORS
 from gpusvm.files.exchange.libsvm_import import ImportedModel, pairs_in
 from gpusvm.files.exchange.libsvm_model import KERNEL_PARAMETERS, LARGEST_INTEGER, SVM_TYPES, LibsvmModel
 from gpusvm.files.exchange.scaling import Preprocessing, target_scaling
 from gpusvm.files.models.steps import svm_of
-from gpusvm.files.models.svm import ESTIMATORS
+from gpusvm.prediction import ClassDecoder
 
 _KERNEL_TYPES: dict[type, str] = {
     kernels.Linear: "linear",
@@ -40,10 +40,10 @@ def export_model(whole: Any, index_base: int = 1, order: np.ndarray | None = Non
     `order` lists positions in `classes_` as the file is to have them.
     """
     estimator = svm_of(whole)
-    model = estimator._fitted
+    model = estimator.model_
     if isinstance(model, ImportedModel):
         return model.file
-    expansion, decoder = model.expansion, model.decoder
+    expansion, decoder = model.expansion, model.class_decoder
     _require_pairs_or_one_output(estimator)
     svm_type = next(name for name, ours in SVM_TYPES.items() if isinstance(estimator, ESTIMATORS[ours]))
     kernel_type, parameters, weight = _kernel(estimator)
@@ -77,12 +77,12 @@ def export_model(whole: Any, index_base: int = 1, order: np.ndarray | None = Non
         vectors=vectors[rows],
         label=libsvm_labels(decoder.classes)[order],
         nr_sv=counts,
-        probability=_platt_fields(model, pairs, signs),
+        probability=_platt_fields(decoder, pairs, signs),
     )
 
 
 def _require_pairs_or_one_output(estimator: Any) -> None:
-    decoder = estimator._fitted.decoder
+    decoder = estimator.model_.class_decoder
     if decoder is None:
         if len(estimator.intercept_) > 1:
             raise _refusal("multi-output regression", "train one model for each target")
@@ -96,8 +96,8 @@ def _require_pairs_or_one_output(estimator: Any) -> None:
 
 def _kernel(estimator: Any) -> tuple[str, dict[str, Any], float]:
     """LIBSVM's name and parameters for the kernel, and the factor that the coefficients must take over."""
-    expansion = estimator._fitted.expansion
-    if estimator._has_kernel_function:
+    expansion = estimator.model_.expansion
+    if estimator.model_.callable_kernel:
         raise _refusal("a kernel function", "train on its matrix with the precomputed kernel")
     if expansion.kernel is None:
         return "precomputed", {}, 1.0
@@ -120,10 +120,10 @@ def _packed(by_pair: sparse.coo_array, counts: np.ndarray) -> np.ndarray:
     return packed
 
 
-def _platt_fields(model: Model, pairs: np.ndarray, signs: np.ndarray) -> dict[str, np.ndarray]:
-    if model.sigmoids is None:
+def _platt_fields(decoder: ClassDecoder, pairs: np.ndarray, signs: np.ndarray) -> dict[str, np.ndarray]:
+    if decoder.sigmoids is None:
         return {}
-    return {"probA": -model.sigmoids[pairs, 0], "probB": -signs * model.sigmoids[pairs, 1]}
+    return {"probA": -decoder.sigmoids[pairs, 0], "probB": -signs * decoder.sigmoids[pairs, 1]}
 
 
 def range_file(preprocessing: Preprocessing, index_base: int = 1) -> str:

@@ -1,21 +1,27 @@
 """A LIBSVM model as a fitted estimator that gives LIBSVM's answers."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from gpusvm.backends.protocol import Matrix
-from gpusvm.estimators import classifiers, one_class, regressors
-from gpusvm.estimators.base import BaseSVM
-from gpusvm.estimators.model import ROUND, SUMMARY, Model
-from gpusvm.estimators.schemes import Decoder
+from gpusvm import kernels
+from gpusvm.estimators import ESTIMATORS
 from gpusvm.files.data.schema import Schema
 from gpusvm.files.exchange.libsvm_model import KERNEL_TYPES, SVM_TYPES, LibsvmModel
-from gpusvm.matrices import checked_matrix
-from gpusvm.solver import Ending, Expansion
+from gpusvm.matrices import widened
+from gpusvm.prediction import (
+    ROUND,
+    SUMMARY,
+    ClassDecoder,
+    Decoder,
+    Expansion,
+    Model,
+    OutlierDecoder,
+    ValueDecoder,
+)
+from gpusvm.solver import Ending
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,63 +31,19 @@ class ImportedModel(Model):
     file: LibsvmModel
 
 
-@dataclass(frozen=True)
-class _FileOrderDecoder(Decoder):
+@dataclass(frozen=True, kw_only=True)
+class _FileOrderDecoder(ClassDecoder):
     """`classes` is sorted, as everywhere, but LIBSVM settles ties by the order of the file's labels."""
 
     places: np.ndarray  # of each class in the file
 
-    def predict(self, values: np.ndarray, break_ties: bool) -> np.ndarray:
+    def predict(self, values: np.ndarray, break_ties: bool = False) -> np.ndarray:
         if break_ties:
             return super().predict(values, break_ties)
         first, second = np.triu_indices(len(self.classes), 1)
         values = -values if self.is_binary else values
         votes = self._votes(np.where(self.places[first] < self.places[second], values > 0, values >= 0))
         return self.classes[(votes - self.places / len(self.places)).argmax(axis=1)]
-
-
-def _widened(X: Matrix, width: int) -> Matrix:
-    if sparse.issparse(X):
-        return sparse.csr_array((X.data, X.indices, X.indptr), shape=(X.shape[0], width))
-    return X if X.shape[1] == width else _widened(sparse.csr_array(X[np.arange(X.shape[0])]), width)
-
-
-class _AnyWidth(BaseSVM):
-    """The file does not record its data's width. As in LIBSVM, what either side lacks is 0."""
-
-    def _map_values(
-        self, X: Any, convert: Callable[[np.ndarray], np.ndarray], signs_only: bool = False
-    ) -> np.ndarray:
-        model = self._fitted
-        if not isinstance(model, ImportedModel):  # it has been fitted since
-            return super()._map_values(X, convert, signs_only)
-        X, expansion, width = checked_matrix(X, self), model.expansion, self.n_features_in_
-        if expansion.kernel is None and X.shape[1] < width:
-            raise ValueError(f"The model needs {width} precomputed kernel values a row, not {X.shape[1]}.")
-        if expansion.kernel is not None and X.shape[1] > width:
-            expansion = replace(expansion, vectors=_widened(expansion.vectors, X.shape[1]))
-        chunks = expansion.chunks(
-            _widened(X, max(width, X.shape[1])), self.device, self.memory_limit, signs_only
-        )
-        return np.concatenate([convert(values) for values in chunks])
-
-
-class SVC(_AnyWidth, classifiers.SVC): ...
-
-
-class NuSVC(_AnyWidth, classifiers.NuSVC): ...
-
-
-class OneClassSVM(_AnyWidth, one_class.OneClassSVM): ...
-
-
-class SVR(_AnyWidth, regressors.SVR): ...
-
-
-class NuSVR(_AnyWidth, regressors.NuSVR): ...
-
-
-_ESTIMATORS: dict[str, Any] = {kind.__name__: kind for kind in _AnyWidth.__subclasses__()}
 
 
 def pairs_in(places: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -98,48 +60,47 @@ class _Outputs(NamedTuple):
     counts: np.ndarray
     coefficients: sparse.csr_array
     intercepts: np.ndarray
-    decoder: Decoder | None = None
-    sigmoids: np.ndarray | None = None
+    decoder: Decoder
 
 
 def _outputs(file: LibsvmModel) -> _Outputs:
     if file.label is None or file.nr_sv is None:
         count = len(file.coefficients)
-        return _Outputs(np.arange(count), np.array([count]), sparse.csr_array(file.coefficients.T), -file.rho)
+        plain = OutlierDecoder() if file.svm_type == "one_class" else ValueDecoder()
+        return _Outputs(
+            np.arange(count), np.array([count]), sparse.csr_array(file.coefficients.T), -file.rho, plain
+        )
     places, classes = np.argsort(file.label), len(file.label)
     rows = np.argsort(file.label.repeat(file.nr_sv), kind="stable")
     pairs, signs = pairs_in(places, classes)
     signs = -signs if classes == 2 else signs  # a lone pair's value is for its second class
     by_pair = sparse.diags_array(signs * 1.0) @ unpacked(file.coefficients, file.nr_sv)[pairs][:, rows]
     weights, absent, no_code = np.ones(classes), np.zeros(classes, bool), np.empty((0, 0), np.int8)
-    decoder = _FileOrderDecoder("ovo", file.label[places], weights, absent, no_code, places)
     sigmoids = None
     if platt := file.probability:
         sigmoids = -np.column_stack([platt["probA"][pairs], signs * platt["probB"][pairs]])
-    return _Outputs(rows, file.nr_sv[places], by_pair.tocsr(), -signs * file.rho[pairs], decoder, sigmoids)
+    decoder = _FileOrderDecoder("ovo", file.label[places], weights, absent, no_code, sigmoids, places=places)
+    return _Outputs(rows, file.nr_sv[places], by_pair.tocsr(), -signs * file.rho[pairs], decoder)
 
 
 def import_model(file: LibsvmModel) -> tuple[Any, Schema]:
     """The estimator and its input. Column 0 is index 1, unless the vectors use index 0."""
-    rows, counts, coefficients, intercepts, decoder, sigmoids = _outputs(file)
-    estimator = _ESTIMATORS[SVM_TYPES[file.svm_type]](
-        kernel=KERNEL_TYPES[file.kernel_type], **file.parameters
-    )
-    if sigmoids is not None:
+    rows, counts, coefficients, intercepts, decoder = _outputs(file)
+    estimator = ESTIMATORS[SVM_TYPES[file.svm_type]](kernel=KERNEL_TYPES[file.kernel_type], **file.parameters)
+    if isinstance(decoder, ClassDecoder) and decoder.sigmoids is not None:
         estimator.probability = True
-    kernel, count = estimator._native_kernel(), len(rows)
+    kernel, count = kernels.named(estimator.kernel, estimator.degree, estimator.coef0), len(rows)
     if kernel is None:
         base, vectors = 1, file.vectors.data[rows].astype(np.int32) - 1
         support, width = vectors, int(vectors.max(initial=0)) + 1
     else:
         base = 0 if 0 in file.vectors.indices else 1
         support, width = np.full(count, -1, np.int32), max(file.vectors.shape[1] - base, 1)
-        vectors = _widened(file.vectors[rows][:, base:], width)
+        vectors = widened(file.vectors[rows][:, base:], width)
     summaries = np.zeros(max(len(intercepts), 1), SUMMARY)
     summaries["ending"] = Ending.IMPORTED
     summaries[["violation", "gap", "dual", "squared_norm"]] = np.nan
-    estimator.n_features_in_ = width
-    estimator._model = ImportedModel(
+    estimator.model_ = ImportedModel(
         Expansion(kernel, file.parameters.get("gamma", 1.0), vectors, coefficients, intercepts),
         support=support,
         support_counts=counts.astype(np.int32),
@@ -149,7 +110,8 @@ def import_model(file: LibsvmModel) -> tuple[Any, Schema]:
         summaries=summaries,
         history=np.zeros(0, ROUND),
         decoder=decoder,
-        sigmoids=sigmoids,
+        rows_seen=count,
+        any_width=True,
         file=file,
     )
     return estimator, Schema(width, label_kind="number", index_base=base, sparse=True, any_width=True)

@@ -1,18 +1,18 @@
-"""A classifier's ONNX outputs from its decision values: `Decoder`, in ONNX's operators."""
+"""A classifier's ONNX outputs from its decision values: `ClassDecoder`, in ONNX's operators."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from gpusvm.estimators.calibration import CODE_STEPS, code_sides
-from gpusvm.estimators.schemes import _LEAST_CHANCE, Decoder
 from gpusvm.files.exchange.onnx_graph import Tensor
+from gpusvm.prediction.coupling import CODE_STEPS, code_sides
+from gpusvm.prediction.decoders import LEAST_CHANCE, ClassDecoder
 
 
 def add_class_outputs(values: Tensor, svm: Any) -> None:
     """The outputs equal `predict`, `decision_function` and, for a calibrated model, `predict_proba`."""
-    graph, decoder, sigmoids = values.graph, svm._fitted.decoder, svm._fitted.sigmoids
+    graph, decoder, sigmoids = values.graph, svm.model_.decoder, svm.model_.decoder.sigmoids
     count = len(decoder.classes)
     if count == 1:
         raise ValueError("ONNX export needs two classes, and this model always predicts its only one.")
@@ -31,7 +31,7 @@ def add_class_outputs(values: Tensor, svm: Any) -> None:
         graph.output("probabilities", _probabilities(logits, decoder), np.float64, [count])
 
 
-def _winners(values: Tensor, scores: Tensor, decoder: Decoder, break_ties: bool) -> Tensor:
+def _winners(values: Tensor, scores: Tensor, decoder: ClassDecoder, break_ties: bool) -> Tensor:
     if decoder.scheme == "ovo" and not break_ties:
         count = len(decoder.classes)
         places = getattr(
@@ -55,7 +55,7 @@ def _votes(first_wins: Tensor, count: int) -> Tensor:
     return first_wins.cast() @ _sides(count) + np.arange(count, dtype=float)
 
 
-def _scores(values: Tensor, decoder: Decoder) -> Tensor:
+def _scores(values: Tensor, decoder: ClassDecoder) -> Tensor:
     count = len(decoder.classes)
     if decoder.scheme == "multilabel":
         return values
@@ -83,10 +83,10 @@ def _rounds_survived(values: Tensor, count: int) -> Tensor:
     return survived
 
 
-def _probabilities(logits: Tensor, decoder: Decoder) -> Tensor:
+def _probabilities(logits: Tensor, decoder: ClassDecoder) -> Tensor:
     if decoder.is_binary:
         return _expit(logits * np.array([-1.0, 1.0]))
-    chances = _expit(logits).op("Max", _LEAST_CHANCE).op("Min", 1 - _LEAST_CHANCE)
+    chances = _expit(logits).op("Max", LEAST_CHANCE).op("Min", 1 - LEAST_CHANCE)
     if decoder.scheme == "multilabel":
         return chances
     present = ~decoder.absent

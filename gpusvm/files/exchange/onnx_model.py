@@ -18,7 +18,7 @@ from gpusvm.files.exchange.onnx_classes import add_class_outputs
 from gpusvm.files.exchange.onnx_graph import Graph, Tensor
 from gpusvm.files.exchange.scaling import split_pipeline, target_scaling
 from gpusvm.matrices import center_of, dense_if_cheap
-from gpusvm.solver import Expansion
+from gpusvm.prediction import Expansion
 
 _TINY = np.finfo(np.float64).tiny
 
@@ -26,7 +26,7 @@ _TINY = np.finfo(np.float64).tiny
 def to_onnx(model: Any) -> ModelProto:
     """An estimator or a pipeline. Raises ValueError with the reason for one that ONNX cannot hold."""
     preprocessing, svm = split_pipeline(model)
-    if svm._has_kernel_function:
+    if svm.model_.callable_kernel:
         raise ValueError(
             "ONNX cannot hold a kernel function; train on its matrix with the precomputed kernel."
         )
@@ -36,8 +36,8 @@ def to_onnx(model: Any) -> ModelProto:
         X = graph.op("Where", X.cast(np.float32).op("IsNaN"), preprocessing.fills, X)
     if preprocessing.scales:
         X = (X - preprocessing.origins) / preprocessing.units
-    values, outputs = _decision_values(X, svm._fitted.expansion), len(svm.intercept_)
-    if svm._fitted.decoder is not None:
+    values, outputs = _decision_values(X, svm.model_.expansion), len(svm.intercept_)
+    if svm.model_.class_decoder:
         add_class_outputs(values, svm)
     elif is_regressor(svm):
         origins, units = target_scaling(model)
@@ -70,6 +70,9 @@ def _kernel_matrix(X: Tensor, kernel: kernels.Kernel, expansion: Expansion) -> T
     dots, row_norms = X @ vectors.T, (X * X).row_sums()
     norms = sparse.csr_array(vectors).power(2).sum(axis=1)
 
+    def squared_distances() -> Tensor:
+        return (row_norms + norms - dots - dots).op("Max", 0.0)
+
     def values_of(factor: kernels.Elementary) -> Tensor:
         gamma, coef0 = float(factor.gamma * expansion.gamma), float(factor.coef0)
         match factor:
@@ -83,8 +86,11 @@ def _kernel_matrix(X: Tensor, kernel: kernels.Kernel, expansion: Expansion) -> T
                 return dots / (row_norms.op("Sqrt") * np.sqrt(norms)).op("Max", _TINY)
             case kernels.Tanimoto():  # two rows of zeros give 1
                 return (dots + _TINY) / (row_norms + norms - dots + _TINY)
-        squared = (row_norms + norms - dots - dots).op("Max", 0.0)
-        return ((squared if isinstance(factor, kernels.RBF) else squared.op("Sqrt")) * -gamma).op("Exp")
+            case kernels.RBF():
+                return (squared_distances() * -gamma).op("Exp")
+            case kernels.Laplace():
+                return (squared_distances().op("Sqrt") * -gamma).op("Exp")
+        raise ValueError(f"ONNX export has no formula for the kernel {factor.name}.")
 
     products = kernel.products()
     return reduce(add, (reduce(mul, map(values_of, factors)) * float(weight) for weight, factors in products))

@@ -1,6 +1,7 @@
 """Constructor parameters and kernel objects as JSON."""
 
 import math
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,6 @@ from gpusvm.files.models.archive import Part, damaged, require
 
 #: Of a kernel once it is multiplied out. Nested products of sums would otherwise grow without bound.
 MOST_KERNEL_FACTORS = 10_000
-
-_ELEMENTARY: dict[str, tuple[type[kernels.Elementary], dict[str, type]]] = {
-    "linear": (kernels.Linear, {}),
-    "poly": (kernels.Polynomial, {"degree": int, "gamma": float, "coef0": float}),
-    "sigmoid": (kernels.Sigmoid, {"gamma": float, "coef0": float}),
-    "rbf": (kernels.RBF, {"gamma": float}),
-    "laplace": (kernels.Laplace, {"gamma": float}),
-    "cosine": (kernels.Cosine, {}),
-    "tanimoto": (kernels.Tanimoto, {}),
-}
 
 
 def stored_kernel(kernel: Any) -> dict[str, Any]:
@@ -32,9 +23,8 @@ def stored_kernel(kernel: Any) -> dict[str, Any]:
         }
     if type(kernel) is kernels.Scaled:
         return {"function": "scaled", "scale": float(kernel.scale), "kernel": stored_kernel(kernel.kernel)}
-    for function, (kind, types) in _ELEMENTARY.items():
-        if type(kernel) is kind:
-            return {"function": function, **{name: to(getattr(kernel, name)) for name, to in types.items()}}
+    if type(kernel) in kernels.BY_NAME.values():
+        return {"function": kernel.name, **asdict(kernel)}
     raise ValueError(
         "A model with a kernel function cannot be saved, since a model file holds no code. "
         "Use gpusvm.kernels or kernel='precomputed', or pickle the model."
@@ -51,10 +41,14 @@ def restored_kernel(stored: dict[str, Any]) -> kernels.Kernel:
 def _kernel_and_size(stored: dict[str, Any]) -> tuple[kernels.Kernel, int, int]:
     """The kernel, and how many products and factors it has when multiplied out."""
     part = Part(stored)
-    function = part.choice("function", {*_ELEMENTARY, "sum", "product", "scaled"})
-    if function in _ELEMENTARY:
-        kind, types = _ELEMENTARY[function]
-        return kind(**{name: part.value(name, wanted) for name, wanted in types.items()}), 1, 1
+    function = part.choice("function", {*kernels.BY_NAME, "sum", "product", "scaled"})
+    if function in kernels.BY_NAME:
+        kind = kernels.BY_NAME[function]
+        return (
+            kind(**{name: part.value(name, type(getattr(kind, name))) for name in kind.parameter_names()}),
+            1,
+            1,
+        )
     if function == "scaled":
         kernel, products, factors = _kernel_and_size(part.value("kernel", dict))
         return kernels.Scaled(part.value("scale", float), kernel), products, factors

@@ -51,4 +51,4 @@ def in_target_units(model: Any, predictions: np.ndarray) -> np.ndarray:
 def output_count(model: Any) -> int:
     """Predictions for one row: more than 1 for a multi-label or multi-output model, fitted in Python."""
     svm = svm_of(model)
-    return 1 if is_classifier(svm) and svm._decoder.scheme != "multilabel" else len(svm.intercept_)
+    return 1 if is_classifier(svm) and svm.model_.decoder.scheme != "multilabel" else len(svm.intercept_)

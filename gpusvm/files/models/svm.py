@@ -8,11 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from gpusvm.estimators.classifiers import SVC, NuSVC
-from gpusvm.estimators.model import ROUND, SUMMARY, Model
-from gpusvm.estimators.one_class import OneClassSVM
-from gpusvm.estimators.regressors import SVR, NuSVR
-from gpusvm.estimators.schemes import Decoder
+from gpusvm.estimators import ESTIMATORS, OneClassSVM
 from gpusvm.estimators.targets import MOST_CLASSES
 from gpusvm.files.errors import library_errors
 from gpusvm.files.models.archive import Part, matrix_arrays, require
@@ -22,9 +18,8 @@ from gpusvm.files.models.parameters import (
     stored_kernel,
     stored_parameters,
 )
-from gpusvm.solver import Ending, Expansion
-
-ESTIMATORS = {"SVC": SVC, "NuSVC": NuSVC, "SVR": SVR, "NuSVR": NuSVR, "OneClassSVM": OneClassSVM}
+from gpusvm.prediction import ROUND, SUMMARY, ClassDecoder, Expansion, Model, OutlierDecoder, ValueDecoder
+from gpusvm.solver import Ending
 
 # These names are the file's. They stay as they are when the solver's change.
 _ENDINGS = {
@@ -54,7 +49,7 @@ def stored_svm(estimator: Any) -> Part:
             f"A model file holds gpusvm's {', '.join(ESTIMATORS)}, or a Pipeline that ends in one, and not "
             f"{type(estimator).__module__}.{type(estimator).__name__}. Of a search, save best_estimator_."
         )
-    model: Model = estimator._fitted
+    model: Model = estimator.model_
     expansion = model.expansion
     endings, ending_places = np.unique(model.summaries["ending"], return_inverse=True)
     ending_names = {ending: name for name, ending in _ENDINGS.items()}
@@ -64,6 +59,7 @@ def stored_svm(estimator: Any) -> Part:
         "kernel": None if expansion.kernel is None else stored_kernel(expansion.kernel),
         "gamma": float(expansion.gamma),
         "training_rows": int(model.shape[0]),
+        "rows_seen": int(model.rows_seen),
         "device": model.device,
         "endings": [ending_names[ending] for ending in endings],
     }
@@ -82,9 +78,9 @@ def stored_svm(estimator: Any) -> Part:
         arrays |= matrix_arrays("vectors", expansion.vectors)
     elif expansion.kernel is not None:
         fields["vectors"], arrays["vectors"] = "dense", expansion.vectors
-    if model.sigmoids is not None:
-        arrays["sigmoids"] = model.sigmoids
-    if decoder := model.decoder:
+    if decoder := model.class_decoder:
+        if decoder.sigmoids is not None:
+            arrays["sigmoids"] = decoder.sigmoids
         fields["scheme"] = decoder.scheme
         arrays |= {"class_weights": decoder.class_weights.astype(np.float64), "absent": decoder.absent}
         if decoder.code.size:
@@ -117,7 +113,7 @@ def restored_svm(part: Part, features: int) -> Any:
     require(counts.min() >= 0 and counts.sum(dtype=np.int64) == len(support), "support_counts")
     require(re.fullmatch(r"[ -~]*", part.value("device", str)), "device")
 
-    estimator._model = Model(
+    estimator.model_ = Model(
         expansion=expansion,
         support=support,
         support_counts=counts,
@@ -126,8 +122,8 @@ def restored_svm(part: Part, features: int) -> Any:
         device=part.fields["device"],
         summaries=_summaries(part, outputs),
         history=_history(part),
-        decoder=decoder,
-        sigmoids=part.array("sigmoids", "f8", outputs, 2) if decoder and "sigmoids" in part.arrays else None,
+        decoder=decoder or (OutlierDecoder() if isinstance(estimator, OneClassSVM) else ValueDecoder()),
+        rows_seen=part.count("rows_seen") if "rows_seen" in part.fields else rows,  # format 1 saw them all
     )
     return estimator
 
@@ -152,7 +148,7 @@ def _expansion(part: Part, support: np.ndarray, features: int) -> Expansion:
     return Expansion(restored_kernel(part.value("kernel", dict)), gamma, vectors, coefficients, intercepts)
 
 
-def _decoder(part: Part, outputs: int) -> Decoder:
+def _decoder(part: Part, outputs: int) -> ClassDecoder:
     scheme = part.choice("scheme", _SCHEMES)
     classes = part.arrays["classes"] if "classes" in part.arrays else np.array(part.names("classes"), object)
     require(classes.ndim == 1 and len(set(classes.tolist())) == len(classes), "classes")
@@ -167,7 +163,8 @@ def _decoder(part: Part, outputs: int) -> Decoder:
     if scheme in ("ovr", "ecoc"):
         code = part.array("code", "i1", count, outputs)
         require(np.isin(code, (-1, 1)).all(), "code")
-    return Decoder(scheme, classes, part.array("class_weights", "f8", count), absent, code)
+    sigmoids = part.array("sigmoids", "f8", outputs, 2) if "sigmoids" in part.arrays else None
+    return ClassDecoder(scheme, classes, part.array("class_weights", "f8", count), absent, code, sigmoids)
 
 
 def _summaries(part: Part, outputs: int) -> np.ndarray:

@@ -1,0 +1,75 @@
+"""What a fit says when it has no certified model."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..prediction import Model
+from ..solver import Ending
+from .assembly import Outcome
+from .training_input import TrainingInput
+
+_NU_ADVICE = "Raise nu to at least twice the error rate that you expect, or use SVC."
+_SCALING_ADVICE = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
+# Either scaler leaves a typical value under 1. Features are unscaled if one has values this much larger.
+_UNSCALED = 10
+_SAMPLE_ROWS = 200
+
+
+def require_a_model(ending: Ending) -> None:
+    if ending == Ending.UNBOUNDED:
+        raise ValueError(
+            "The data is not separable with this kernel, so there is no hard margin (C=inf): "
+            "the problem is unbounded. Use a finite C, and look for inseparable duplicates of a row."
+        )
+    if ending == Ending.NON_FINITE:
+        raise ValueError(
+            "The dual coefficients or intercepts are not finite: the sums overflow. "
+            "Scale the features and targets, or lower C and the weights."
+        )
+
+
+def _scaling_advice(inputs: TrainingInput, model: Model) -> str:
+    rows = inputs.matrix[np.linspace(0, inputs.count - 1, min(_SAMPLE_ROWS, inputs.count)).astype(int)]
+    sizes = np.abs(rows.data[:, None] if sparse.issparse(rows) else rows).astype(float)
+    is_unscaled = (
+        model.expansion.kernel is not None
+        and sizes.size
+        and np.quantile(sizes, 0.9, axis=0).max() > _UNSCALED
+    )
+    return f" {_SCALING_ADVICE}" if is_unscaled else ""
+
+
+def unconverged_message(svm: Any, inputs: TrainingInput, model: Model, outcomes: list[Outcome]) -> str:
+    if model.ending == Ending.TIME_LIMIT:
+        return (
+            f"Solver terminated early (max_time={svm.max_time}). The model has seen {model.rows_seen:,} of "
+            f"{inputs.count:,} rows, and is usable but not optimal. Raise max_time for a better one."
+        )
+    if model.ending == Ending.STEP_LIMIT and svm.max_iter >= 0:  # programs match scikit-learn's words
+        return (
+            f"Solver terminated early (max_iter={svm.max_iter}).  {_SCALING_ADVICE} "
+            "If it is scaled, raise max_iter."
+        )
+    milder = "raise nu" if hasattr(svm, "nu") and not hasattr(svm, "C") else "lower C"
+    milder += " or degree" * (svm.kernel == "poly" and hasattr(svm, "C"))
+    if model.ending == Ending.STEP_LIMIT:
+        return (
+            "Solver terminated early (its own step limit; max_iter sets another). "
+            f"To make the problem easier, {milder}.{_scaling_advice(inputs, model)}"
+        )
+    if count := sum(outcome.no_margins for outcome in outcomes):
+        total = len(model.summaries)
+        which = "The model is" if total == 1 else f"{count} of the {total} decision functions are"
+        return (
+            f"Stopped at the precision floor with no margin: nu is too small for classes that overlap. "
+            f"{which} constant, in favour of the heavier class. {_NU_ADVICE}"
+        )
+    bound = max(outcome.violation_bound for outcome in outcomes)
+    advice = f"The margin is tiny. {_NU_ADVICE}" if outcomes[0].by_margin else f"Otherwise {milder}."
+    return (
+        f"Stopped at the precision floor: float64 cannot certify tol={svm.tol} on this problem, only a "
+        f"violation of about {bound:.1g}. If that is small enough, set tol={4 * bound:.0g}. {advice}"
+        f"{_scaling_advice(inputs, model)}"
+    )

@@ -1,0 +1,16 @@
+"""A trained model, and all that it takes to predict with one."""
+
+from .decoders import ClassDecoder, Decoder, OutlierDecoder, ValueDecoder
+from .expansion import Expansion
+from .model import ROUND, SUMMARY, Model
+
+__all__ = [
+    "ROUND",
+    "SUMMARY",
+    "ClassDecoder",
+    "Decoder",
+    "Expansion",
+    "Model",
+    "OutlierDecoder",
+    "ValueDecoder",
+]

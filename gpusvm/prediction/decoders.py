@@ -1,0 +1,138 @@
+"""From decision values, as rows x outputs, to a model's answers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from ..solver.batch import offsets_of
+from .coupling import couple, couple_code
+
+#: LIBSVM's, which keeps the coupling regular.
+LEAST_CHANCE = 1e-7
+
+
+class ValueDecoder:
+    """Regression."""
+
+    needs_only_signs = False
+
+    def predict(self, values: np.ndarray, break_ties: bool = False) -> np.ndarray:
+        return values[:, 0] if values.shape[1] == 1 else values
+
+    def scores(self, values: np.ndarray, by_pair: bool = False) -> np.ndarray:
+        return self.predict(values)
+
+
+class OutlierDecoder:
+    """1 for an inlier and -1 for an outlier."""
+
+    needs_only_signs = True
+
+    def predict(self, values: np.ndarray, break_ties: bool = False) -> np.ndarray:
+        return np.where(values[:, 0] > 0, 1, -1)
+
+    def scores(self, values: np.ndarray, by_pair: bool = False) -> np.ndarray:
+        return values[:, 0]
+
+
+@dataclass(frozen=True)
+class ClassDecoder:
+    """`scheme` is "ovo", "dag", "ovr", "ecoc" or "multilabel". Two classes are always "ovo"."""
+
+    scheme: str
+    classes: np.ndarray  # for "multilabel", the column numbers
+    class_weights: np.ndarray
+    absent: np.ndarray  # classes with no weight, which are never predicted
+    code: np.ndarray  # the code book of "ovr" and "ecoc"; otherwise empty
+    sigmoids: np.ndarray | None = None  # outputs x 2: P(positive) = expit(slope · decision + offset)
+
+    @property
+    def by_pairs(self) -> bool:
+        return self.scheme in ("ovo", "dag")
+
+    @property
+    def is_binary(self) -> bool:
+        return self.by_pairs and len(self.classes) == 2
+
+    @cached_property
+    def _pair_starts(self) -> np.ndarray:
+        """The output of pair (i, i + 1); that of (i, j) is j − i − 1 further on."""
+        return offsets_of(np.arange(len(self.classes) - 1, 0, -1))
+
+    def _tally(self, values: np.ndarray, dtype: type) -> np.ndarray:
+        """For each class, the sum of its pairs' values where it is first less the sum where it is second."""
+        totals: np.ndarray = np.zeros((len(self.classes), len(values)), dtype)
+        for first, (start, end) in enumerate(zip(self._pair_starts[:-1], self._pair_starts[1:], strict=True)):
+            totals[first] += values.T[start:end].sum(axis=0, dtype=dtype)
+            totals[first + 1 :] -= values.T[start:end]
+        return totals.T
+
+    def _votes(self, first_wins: np.ndarray) -> np.ndarray:
+        return self._tally(first_wins, np.int16) + np.arange(len(self.classes))
+
+    def _comparisons_survived(self, values: np.ndarray) -> np.ndarray:
+        """The decision DAG: k − 1 times, of the first and the last remaining class the loser is dropped."""
+        count, classes = len(values), len(self.classes)
+        every, low, high = np.arange(count), np.zeros(count, int), np.full(count, classes - 1)
+        survived = np.full((count, classes), classes - 1.0)
+        for comparison in range(classes - 1):
+            low_wins = values[every, self._pair_starts[low] + high - low - 1] > 0
+            survived[every, np.where(low_wins, high, low)] = comparison
+            low, high = low + ~low_wins, high - low_wins
+        return survived
+
+    @property
+    def needs_only_signs(self) -> bool:
+        return self.scheme in ("ovo", "dag", "multilabel")
+
+    def scores(self, values: np.ndarray, by_pair: bool = False) -> np.ndarray:
+        """Rows x classes, greatest for the likeliest. Two classes have one score, for the second."""
+        if self.is_binary:
+            return values[:, 0]
+        if self.scheme == "multilabel" or (by_pair and self.by_pairs):
+            return values
+        if self.scheme == "dag":
+            return self._comparisons_survived(values)
+        if self.scheme == "ovo":  # votes, and less than a third of a vote by confidence to break ties
+            confidence = self._tally(values, np.float64)
+            return self._votes(values >= 0) + confidence / (3 * (np.abs(confidence) + 1))
+        if self.scheme == "ecoc":  # less the mean hinge loss against each class's code word
+            losses = np.maximum(1 - values, 0) @ (self.code.T > 0) + np.maximum(1 + values, 0) @ (
+                self.code.T < 0
+            )
+            values = -losses / self.code.shape[1]
+        return np.where(self.absent, values.min(axis=1, keepdims=True) - 1, values)
+
+    def predict(self, values: Any, break_ties: bool = False) -> np.ndarray:
+        if self.scheme == "multilabel":
+            return (values > 0).astype(int)
+        if self.is_binary:
+            return self.classes[(values[:, 0] >= 0).astype(np.intp)]
+        scores = self._votes(values > 0) if self.scheme == "ovo" and not break_ties else self.scores(values)
+        return self.classes[scores.argmax(axis=1)]
+
+    def probabilities(self, values: np.ndarray) -> np.ndarray:
+        assert self.sigmoids is not None
+        logits = values * self.sigmoids[:, 0] + self.sigmoids[:, 1]
+        if self.is_binary:
+            return expit(logits * [-1.0, 1.0])
+        chances = np.clip(expit(logits), LEAST_CHANCE, 1 - LEAST_CHANCE)
+        if self.scheme == "multilabel":
+            return chances
+        present = ~self.absent
+        if self.by_pairs:
+            among_present = np.outer(present, present)[np.triu_indices(len(present), 1)]
+            shares = couple(chances[:, among_present], int(present.sum()))
+        elif self.scheme == "ovr":
+            shares = chances[:, present] / chances[:, present].sum(axis=1, keepdims=True)
+        else:
+            shares = couple_code(chances, self.code[present])
+        probabilities = np.zeros((len(values), len(present)))
+        probabilities[:, present] = shares
+        return probabilities
+
+
+Decoder = ClassDecoder | ValueDecoder | OutlierDecoder

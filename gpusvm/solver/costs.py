@@ -1,0 +1,75 @@
+"""The cost model. Work is counted in float32 multiply-adds, which a device's `Profile` turns into seconds.
+
+Plans follow these counts and not the clock, so that two fits give the same bits. Unless a comment says
+otherwise, a constant is a ratio of times that were measured on the CPU back end.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..backends.protocol import Profile
+from .batch import Batch
+
+#: Long stages are cut into pieces of this length: short enough for Ctrl-C and for a display's watchdog.
+PIECE_SECONDS = 0.2
+
+#: Reading a stored dot product from main memory.
+READ_WORK = 48
+#: A product with w uses each loaded value once, so it is this many times slower than a tile's.
+THROUGH_W_COST = 8
+#: An SMO step, for each member of the working set: two passes of four operations.
+STEP_WORK = 8
+#: A round's fixed cost in SMO steps, so that rounds of few steps also count towards the limits.
+ROUND_STEPS = 300
+
+#: Up to this many rows, setting up a second precision costs more than it saves.
+FEW_ROWS = 256
+#: A prediction's first pass in float32 pays from this much work.
+LEAST_FLOAT32_WORK = 2e8
+#: The work that a CPU finishes before a GPU has been sent a model. An estimate.
+SMALL_PREDICTION_WORK = 1e8
+#: The variables of a batch that the host sets up in about a piece's time.
+PIECE_VARIABLES = 100_000
+# A batch of one variable for this much of a second's work keeps a device busy.
+_RATE_PER_VARIABLE = 5e4
+
+
+def precision_cost(profile: Profile, dtype: DTypeLike) -> float:
+    return profile.float64_cost if dtype == np.float64 else 1.0
+
+
+def piece_count(profile: Profile, work: float) -> int:
+    return max(math.ceil(work / (profile.rate * PIECE_SECONDS)), 1)
+
+
+def busy_variables(profile: Profile) -> float:
+    """The size of a batch beyond which a larger one gains nothing, and only delays results."""
+    return profile.rate / _RATE_PER_VARIABLE
+
+
+def gram_pays(batch: Batch, rows: int, work: float, is_linear: bool) -> bool:
+    """Whether the problems would compute more dot products than there are, at `work` each."""
+    sizes, firsts = batch.sizes, batch.offsets[:-1]
+    # On the benchmark's data about 400 variables move, and a tenth of the rest. Where a row has two
+    # variables, as in regression, one of them usually does.
+    is_regression = batch.rows[firsts] == batch.rows[firsts + (sizes > 1)]
+    started = np.add.reduceat(batch.start != 0, firsts, dtype=np.int64)
+    moving = np.minimum(sizes, 400 + np.where(is_regression, 0.3, 0.1) * sizes + started)
+    # Working sets and the certificate meet each pair of moving variables about three times.
+    if is_linear:  # updates go through w
+        needed = 3 * np.square(np.minimum(moving, 1000)).sum()
+    else:
+        needed = moving @ batch.lengths + 3 * moving @ moving
+    return bool(needed * (work - READ_WORK) >= rows**2 * work)
+
+
+def dense_rescue_steps(variables: np.ndarray) -> np.ndarray:
+    """The SMO steps that an interior-point solve is worth: its factorisations, and passes over the matrix."""
+    return 4e-4 * variables**3.0 + 0.7 * variables**2.0
+
+
+def factored_rescue_steps(variables: np.ndarray, features: int) -> np.ndarray:
+    """Likewise for the linear kernel, whose iterations are linear in the variables."""
+    return variables * (30 + features + 0.005 * features**2)

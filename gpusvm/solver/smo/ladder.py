@@ -1,0 +1,96 @@
+"""The course of a solve: float32 kernel values first, then float64, then the rescue."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...precision import largest_value
+from ..batch import Batch
+from ..data import TrainingData
+from ..settings import Event, Settings, overrides
+from ..solution import Ending, Solution
+from .cache import plan_storage
+from .certificate import Certificate, is_proven, lacks_margin
+from .gradient import Gradient
+from .limits import StepLimits
+from .log import Log
+from .rescue import Rescues
+from .rounds import run_rounds
+from .slicing import SlicedStages
+from .states import State
+from .waves import plan_waves
+from .working_sets import WorkingSets
+
+# A fit that cannot be certified on kernel values beyond float32's range is no model at all: an overflow.
+_HOPELESS_VALUE = 1e38
+
+
+def solve(data: TrainingData, batch: Batch, settings: Settings) -> Solution:
+    log = Log(batch, settings.progress)
+    states, reports, rescues = log.states, log.reports, Rescues(data, batch, settings)
+
+    if len(single := np.flatnonzero(data.suits_float32(batch))):
+        _run_waves(data, batch, settings, log, rescues, single, np.float32)
+        log.restart(np.flatnonzero(states == State.NON_FINITE))
+        unproven = (states == State.OPTIMAL) & ~is_proven(batch, reports, settings.tol)
+        states[unproven | (states == State.STALLED) | (states == State.NON_FINITE)] = State.RUNNING
+
+    while True:
+        for problem in np.flatnonzero(states == State.SLOW).tolist():
+            states[problem] = rescues.attempt(problem, log.beta, log.gradient, reports[problem])
+        if not len(running := np.flatnonzero(states == State.RUNNING)):
+            break
+        _run_waves(data, batch, settings, log, rescues, running, np.float64)
+
+    _set_endings(data, batch, settings, states, reports)
+    return log.solution()
+
+
+def _set_endings(
+    data: TrainingData, batch: Batch, settings: Settings, states: np.ndarray, reports: np.ndarray
+) -> None:
+    endings = np.where(is_proven(batch, reports, settings.tol), Ending.CONVERGED, Ending.PRECISION_FLOOR)
+    for gamma in set(batch.gamma[endings == Ending.PRECISION_FLOOR].tolist()):
+        if largest_value(data.kernel, data.rows.norm, gamma) > _HOPELESS_VALUE:
+            endings[(endings == Ending.PRECISION_FLOOR) & (batch.gamma == gamma)] = Ending.NON_FINITE
+    endings[states == State.OUT_OF_STEPS] = Ending.STEP_LIMIT
+    endings[states == State.UNBOUNDED] = Ending.UNBOUNDED
+    endings[states == State.NON_FINITE] = Ending.NON_FINITE
+    reports["ending"] = endings
+    if batch.by_margin:
+        reports["no_margin"] = (endings == Ending.PRECISION_FLOOR) & (
+            lacks_margin(reports) | (states == State.NO_MARGIN)
+        )
+
+
+def _run_waves(
+    data: TrainingData, batch: Batch, settings: Settings, log: Log, rescues: Rescues,
+    problems: np.ndarray, dtype: DTypeLike,
+) -> None:  # fmt: skip
+    """Run rounds on these problems in one precision, until each has left the state RUNNING."""
+    stages = SlicedStages(data, settings.deadline)
+    data.rows.points(data.backend, dtype)
+    cache = plan_storage(data, batch, dtype, stages, settings.deadline)
+    storage, room = (
+        ("rows", data.room - cache.bytes) if cache else ("gram" if data.gram else "none", data.room)
+    )
+    for ids, capacity in plan_waves(data, batch, problems, np.dtype(dtype).itemsize, room):
+        overrides().trace(Event("wave", len(ids), dtype, storage))
+        some, variables = batch.take(ids), batch.variables(ids)
+        gradient = Gradient(
+            data, some, log.beta[variables], capacity, dtype, stages, cache, ids, settings.shrinking
+        )
+        wave_log = log.of_wave(ids)
+        run_rounds(
+            WorkingSets(data, gradient, stages),
+            gradient,
+            Certificate(some, gradient, settings.tol, wave_log.reports),
+            StepLimits(data, some, settings, wave_log.reports, rescues, ids),
+            wave_log,
+        )
+        gradient.compute_held_out()
+        wave_log.reports["kernel_values"] += gradient.kernel_values
+        log.close_wave(wave_log)
+        log.beta[variables] = data.backend.read(gradient.wave.beta)
+        if (some.lengths > some.sizes).any() or (wave_log.states == State.SLOW).any():
+            log.gradient[variables] = data.backend.read(gradient.wave.gradient)
+        del gradient  # before the next wave is placed

@@ -1,0 +1,48 @@
+"""When a problem's rounds must stop although it is not optimal."""
+
+import numpy as np
+
+from .. import costs
+from ..batch import Batch
+from ..data import TrainingData
+from ..settings import Settings
+from .rescue import LEAST_STEPS, Rescues, largest_mass
+from .states import State
+
+# The solver's own limit, in all and for each variable: 5 and 50 times LIBSVM's, since our steps are cheaper.
+_OWN_STEPS, _OWN_STEPS_PER_VARIABLE = 5e7, 5000.0
+
+
+class StepLimits:
+    """For one wave, whose problems have the numbers `ids` in the batch of `rescues`."""
+
+    def __init__(
+        self, data: TrainingData, batch: Batch, settings: Settings, reports: np.ndarray,
+        rescues: Rescues, ids: np.ndarray,
+    ) -> None:  # fmt: skip
+        self._rescues, self._ids = rescues, ids
+        self._steps, self._rounds, self._objective = reports["steps"], reports["rounds"], reports["objective"]
+        self._first_effort = self._steps + costs.ROUND_STEPS * self._rounds
+        self._max_steps, self._max_effort = settings.max_steps, np.full(len(batch), np.inf)
+        if settings.max_steps < 0:
+            self._max_steps, self._max_effort = (
+                1 << 62,
+                np.maximum(_OWN_STEPS, _OWN_STEPS_PER_VARIABLE * batch.sizes),
+            )
+        self._least_objective = np.full(len(batch), -np.inf)
+        if (hard := batch.hard_margins()).any():
+            self._least_objective[hard] = -(largest_mass(data, batch) * batch.largest_linear())[hard]
+
+    def steps_left(self, problems: np.ndarray) -> np.ndarray:
+        return self._max_steps - self._steps[problems]
+
+    def check(self, problems: np.ndarray, status: np.ndarray) -> np.ndarray:
+        """The states of these problems after a round."""
+        states, steps = np.full(len(problems), State.RUNNING), self._steps[problems]
+        effort = steps + costs.ROUND_STEPS * self._rounds[problems]
+        spent = effort - self._first_effort[problems]
+        if spent.max(initial=0) > LEAST_STEPS:
+            states[spent > self._rescues.steps_allowed(self._ids[problems], status)] = State.SLOW
+        states[(steps >= self._max_steps) | (effort >= self._max_effort[problems])] = State.OUT_OF_STEPS
+        states[self._objective[problems] < self._least_objective[problems]] = State.UNBOUNDED
+        return states

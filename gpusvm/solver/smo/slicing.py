@@ -1,0 +1,75 @@
+"""A back end's long stages, cut into pieces between which Ctrl-C and the deadline take effect."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...backends.layout import Array, Cache, Evaluator, Points, Wave
+from .. import costs
+from ..data import TrainingData
+from ..settings import Deadline
+
+
+class SlicedStages:
+    """See `Backend` for the stages. How they are cut changes no bit of their results."""
+
+    def __init__(self, data: TrainingData, deadline: Deadline) -> None:
+        self._backend, self._profile, self._deadline = data.backend, data.profile, deadline
+        self._row_work = data.rows.work
+
+    def _shares(self, work: float, most: float = np.inf) -> Iterator[tuple[float, float]]:
+        count = int(min(costs.piece_count(self._profile, work), most))
+        for piece in range(count):
+            if count > 1:
+                self._backend.synchronize()
+            self._deadline.check()
+            yield piece / count, (piece + 1) / count
+
+    def _whole_jobs(self, jobs: np.ndarray, work: float) -> Iterator[np.ndarray]:
+        for start, end in self._shares(work, len(jobs)):
+            yield jobs[round(start * len(jobs)) : round(end * len(jobs))]
+
+    def _value_work(self, points: Points, is_stored: bool = False) -> float:
+        return (
+            costs.READ_WORK
+            if is_stored
+            else self._row_work * costs.precision_cost(self._profile, points.norms.dtype)
+        )
+
+    def descend(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator, moved: Cache | None) -> None:
+        width, steps = float(jobs["width"].max()), float(jobs["max_steps"].max())
+        matrix = width / 2 * self._value_work(evaluator.points, evaluator.cache.stride > 0)
+        for some in self._whole_jobs(jobs, len(jobs) * width * (matrix + costs.STEP_WORK * steps)):
+            self._backend.descend(wave, some, evaluator, moved)
+
+    def update(self, wave: Wave, jobs: np.ndarray, sources: np.ndarray, evaluator: Evaluator) -> None:
+        first, targets = jobs["first"].copy(), jobs["last"] - jobs["first"]
+        work = targets @ sources * self._value_work(evaluator.points, evaluator.cache.stride > 0)
+        for start, end in self._shares(work):
+            if end - start < 1:
+                jobs["first"], jobs["last"] = first + targets * start, first + targets * end
+            self._backend.update(wave, jobs, evaluator)
+
+    def update_linear(self, wave: Wave, jobs: np.ndarray, sources: np.ndarray, points: Points) -> None:
+        rows = (jobs["last"] - jobs["first"] + sources).sum()
+        for some in self._whole_jobs(jobs, rows * self._row_work * costs.THROUGH_W_COST):
+            self._backend.update_linear(wave, some, points)
+
+    def fill(
+        self,
+        points: Points,
+        cache: Cache,
+        rows: np.ndarray,
+        columns: Array,
+        regions: np.ndarray,
+        mirror: bool,
+    ) -> None:
+        left, widths = regions["first_column"].copy(), regions["last_column"] - regions["first_column"]
+        products = (regions["last"] - regions["first"]) @ widths.astype(float) / (2 if mirror else 1)
+        power = 0.5 if mirror else 1  # a triangle's area grows with the square of its side
+        for start, end in self._shares(products * self._value_work(points)):
+            regions["first_column"], regions["last_column"] = (
+                left + widths * start**power,
+                left + widths * end**power,
+            )
+            self._backend.fill(points, cache, rows, columns, regions, mirror)

@@ -1,0 +1,106 @@
+"""Cutting a batch into waves that fit in memory, and placing a wave on the back end."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...backends.layout import CAN_FALL, CAN_RISE, SECOND_GROUP, STATUS, Wave
+from ...backends.protocol import Backend
+from ...precision import ErrorBounds
+from ..batch import Batch
+from ..data import TrainingData
+from ..memory import TooLarge
+
+#: How many times a problem can shrink before its inactive variables come back.
+LEVELS = 8
+
+_SMALLEST_CAPACITY = 128  # the side of CUDA's largest tile
+_MOST_VARIABLES = 1 << 30  # a wave numbers them in int32
+# A wave's arrays, and the host's copies on their way in.
+_VARIABLE_BYTES = 77 + 8 * LEVELS + 45
+
+
+def _wave_bytes(data: TrainingData, lengths: np.ndarray, capacity: int, itemsize: int) -> np.ndarray:
+    """The memory of the first 1, 2, 3, ... of these problems."""
+    counts = np.arange(1, len(lengths) + 1)
+    scratch = capacity * (capacity + 64) * itemsize + (
+        16 * data.X.shape[1] if data.is_linear and not data.gram else 0
+    )
+    resident = np.minimum(counts, data.profile.resident_grams)
+    return (
+        lengths.cumsum() * _VARIABLE_BYTES
+        + counts * (12 * capacity + 2 * STATUS.itemsize)
+        + resident * scratch
+    )
+
+
+def _capacities(data: TrainingData, sizes: np.ndarray) -> np.ndarray:
+    """Each problem's largest working set: a power of two."""
+    fitting = 1 << np.frexp(np.maximum(sizes, _SMALLEST_CAPACITY) - 1)[1].astype(np.int64)
+    return np.minimum(fitting, data.profile.capacity)
+
+
+def room_for_waves(data: TrainingData, batch: Batch) -> int:
+    """What a cache must leave: the first wave's memory up to half of the room, and always one problem's."""
+    lengths = batch.lengths[: data.profile.wave_problems]
+    wanted = _wave_bytes(data, lengths, int(_capacities(data, batch.sizes).max()), 8)[-1]
+    least = _wave_bytes(data, batch.lengths.max(keepdims=True), _SMALLEST_CAPACITY, 8)[0]
+    return int(max(min(wanted, data.room // 2), least))
+
+
+def plan_waves(
+    data: TrainingData, batch: Batch, problems: np.ndarray, itemsize: int, room: int
+) -> Iterator[tuple[np.ndarray, int]]:
+    """Yield problems that share a working-set capacity and fit in `room`, with that capacity."""
+    capacities = _capacities(data, batch.sizes[problems])
+    for capacity in sorted(set(capacities.tolist())):
+        waiting = problems[capacities == capacity]
+        while len(waiting):
+            lengths = batch.lengths[waiting[: data.profile.wave_problems]]
+            needed = _wave_bytes(data, lengths, capacity, itemsize)
+            count = np.count_nonzero((needed <= room) & (lengths.cumsum() <= _MOST_VARIABLES))
+            if count:
+                yield waiting[:count], capacity
+                waiting = waiting[count:]
+            elif capacity > _SMALLEST_CAPACITY:
+                capacity //= 2
+            else:
+                raise TooLarge.of(
+                    f"A problem of {lengths[0]:,} variables", needed[0], room, "train on fewer rows"
+                )
+
+
+def place_wave(backend: Backend, batch: Batch, start: np.ndarray, capacity: int, bounds: ErrorBounds) -> Wave:
+    """A wave at β = `start` with every variable active. Its gradient is p, as if β were 0."""
+    backend.release_scratch()
+    total = len(start)
+    flags = (start < batch.upper) * np.uint8(CAN_RISE) | (start > batch.lower) * np.uint8(CAN_FALL)
+    if batch.groups == 2:
+        flags |= batch.second_group * np.uint8(SECOND_GROUP)
+    status = np.zeros(len(batch), STATUS)
+    status["active"], status["low"], status["high"] = batch.sizes, -np.inf, np.inf
+    status["low"][:, batch.groups :], status["high"][:, batch.groups :] = np.inf, -np.inf  # as if empty
+    return Wave(
+        offsets=backend.upload(batch.offsets),
+        sizes=backend.upload(batch.sizes),
+        gamma=backend.upload(batch.gamma),
+        status=backend.upload(status),
+        rows=backend.upload(batch.rows),
+        linear=backend.upload(batch.linear),
+        lower=backend.upload(batch.lower),
+        upper=backend.upload(batch.upper),
+        scales=backend.upload(bounds.scales),
+        errors=backend.upload(bounds.errors),
+        beta=backend.upload(start.copy()),
+        gradient=backend.upload(batch.linear.copy()),
+        flags=backend.upload(flags),
+        order=backend.upload(np.arange(total, dtype=np.int32)),
+        source_rows=backend.empty(total, np.int32),
+        source_coefficients=backend.empty(total, np.float64),
+        snapshots=backend.empty(LEVELS * total, np.float64),
+        members=backend.empty(len(batch) * capacity, np.int32),
+        moved_rows=backend.empty(len(batch) * capacity, np.int32),
+        capacity=capacity,
+        groups=batch.groups,
+        variables=total,
+    )

@@ -1,0 +1,60 @@
+"""Choosing each problem's working set, and running SMO on it."""
+
+import numpy as np
+
+from ...backends.layout import jobs_for
+from ..data import TrainingData
+from ..settings import Event, overrides
+from .gradient import Gradient
+from .slicing import SlicedStages
+
+# A round cuts its working set's violation to this share, or to the second if that set is all that is active.
+# Solving further is wasted while the other variables will still change the gradient.
+_REDUCTION, _WHOLE_REDUCTION = 0.1, 3e-4
+# Steps aim under the tolerance, so that an update's rounding does not undo the last round.
+_GOAL = 0.75
+# Well beyond what a well-conditioned round takes. It bounds the time between two looks at the limits.
+_STEPS_PER_MEMBER = 32
+
+
+class WorkingSets:
+    def __init__(self, data: TrainingData, gradient: Gradient, stages: SlicedStages) -> None:
+        self._backend, self._gradient, self._stages, self._wave = (
+            data.backend,
+            gradient,
+            stages,
+            gradient.wave,
+        )
+        self._widths = np.full(
+            len(gradient.status), min(data.profile.first_width, self._wave.capacity), np.int32
+        )
+
+    def select(self, problems: np.ndarray, tolerances: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
+        """Choose the members, and return the jobs for `descend`."""
+        overrides().trace(Event("round", len(problems), self._gradient.dtype))
+        widths = self._widths[problems]
+        jobs = jobs_for(
+            problems,
+            width=widths,
+            keep=widths // 2,
+            max_steps=np.minimum(_STEPS_PER_MEMBER * self._wave.capacity, steps_left),
+            tolerance=tolerances,
+            goal=_GOAL * tolerances,
+            reduction=np.where(
+                self._gradient.status["active"][problems] <= widths, _WHOLE_REDUCTION, _REDUCTION
+            ),
+        )
+        self._backend.select(self._wave, jobs)
+        return jobs
+
+    def descend(self, jobs: np.ndarray) -> np.ndarray:
+        """Take the steps, and return each job's status. This is the round's one wait for the device."""
+        gradient, problems, widths = self._gradient, jobs["problem"], jobs["width"]
+        self._stages.descend(self._wave, jobs, gradient.working, gradient.moved_rows)
+        status = gradient.read_status()[problems]
+        gradient.kernel_values[problems] += np.minimum(status["active"], widths) ** 2 * (status["steps"] > 0)
+        # A small working set finds a few support vectors the cheapest, and a large one many.
+        self._widths[problems] = widths << (
+            (2 * status["sources"] >= widths) & (widths < self._wave.capacity)
+        )
+        return status
