@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from ..files.data.scaler import MeasurementScaler
 from ..files.data.schema import Schema
 from ..files.data.tables.encoder import SCALERS, TableEncoder
 from ..files.models.steps import feature_steps, svm_of, target_scalers
@@ -68,7 +69,7 @@ def preprocessing_names(model: Any) -> list[str]:
     names = []
     for step in feature_steps(model):
         if not isinstance(step, TableEncoder):
-            names.append(type(step).__name__)
+            names.append("StandardScaler" if type(step) is MeasurementScaler else type(step).__name__)
         elif step.scale:
             names.append(SCALERS[step.scale].__name__)
     return names + [f"{type(scaler).__name__} of the target" for scaler in target_scalers(model)]

@@ -8,7 +8,7 @@ import click
 import numpy as np
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler
 
 from ..estimators.progress import status_display
 from ..files.data.dataset import Dataset
@@ -16,6 +16,7 @@ from ..files.data.labels import as_classes, find_label, target_spread
 from ..files.data.libsvm_text import trained_serials
 from ..files.data.options import ReadOptions
 from ..files.data.reading import read_training
+from ..files.data.scaler import MeasurementScaler
 from ..files.data.schema import Schema, label_kind
 from ..files.errors import listed, quoted
 from ..files.models.input_schema import ENCODER_STEP, SVM_STEP, encoder_for, needs_encoder
@@ -106,7 +107,7 @@ class Recipe:
         if data.filled_rows:
             steps.append(("fill", SimpleImputer(keep_empty_features=True)))
         if self.scale == "standard":
-            steps.append(("scale", StandardScaler(with_mean=not data.sparse)))
+            steps.append(("scale", MeasurementScaler(with_mean=not data.sparse)))
         if self.scale == "minmax":
             steps.append(("scale", MaxAbsScaler() if data.sparse else MinMaxScaler()))
         return Pipeline([*steps, (SVM_STEP, svm)]) if steps else svm

@@ -237,6 +237,20 @@ def test_one_hot_columns_are_not_standardised(run, categories):
     )
 
 
+@pytest.mark.parametrize("name", ["data.csv", "bare.csv", "data.npz", "data.txt"])
+def test_columns_that_the_user_encoded_are_not_standardised(run, name):
+    table = many_categories(600, 300)
+    encoded = pd.get_dummies(table.drop(columns="y"), dtype=int).assign(x=(table.x - 1000) / 9)
+    X, y = encoded.to_numpy(), table.y.astype(int)
+    encoded.assign(y=y).to_csv("data.csv", index=False)
+    np.savetxt("bare.csv", np.c_[X, y], "%g", ",")
+    np.savez("data.npz", X=X, y=y)
+    dump_svmlight_file(X, y, "data.txt")
+    result = run(f"train {name} --scale standard --cv 3 --json -o model")
+    assert result.json["cross_validation"]["mean_test_score"] > 0.95
+    np.testing.assert_array_equal(gpusvm.load("model")[0].transform(X)[:, 1:], X[:, 1:])
+
+
 def test_many_categories_take_memory_that_follows_the_file(run):
     table = many_categories(4000, 2000)  # 64 MB if dense
     table.loc[::7, "shop"], table.loc[::9, "x"] = None, np.nan

@@ -87,7 +87,7 @@ def test_well_filled_sparse_data_is_scaled_as_dense(run, iris):
 )
 def test_wide_sparse_data_stays_sparse(run, scale, scaler):
     X, y = sparse.random_array((40, 20_000), density=0.001, rng=0, format="lil"), np.arange(40) % 2
-    X[0, -1] = 1
+    X[0, -1] = 2
     dump_svmlight_file(X := X.tocsr(), y, "wide.txt", zero_based=False)
     assert "stays sparse" in run(f"train wide.txt --scale {scale} --tol 1e-7").stderr
     assert sparse.issparse(gpusvm.load("wide.gpusvm")[-1].support_vectors_)
