@@ -1,7 +1,7 @@
 """From the solutions of a fit's batches to its model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
@@ -34,7 +34,9 @@ class Outcome:
     by_margin: bool = False
     no_margins: int = 0  # outputs that are constant for want of a margin
     violation_bound: float = np.nan  # with its rounding error
-    spreads: np.ndarray | None = None  # of each output's values on its training rows
+    spreads: np.ndarray = field(
+        default_factory=lambda: np.zeros(0)
+    )  # of each output's values on its training rows
 
 
 def outcome_of(planned: PlannedBatch, solution: Solution, data: TrainingData) -> Outcome:

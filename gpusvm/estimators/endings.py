@@ -15,6 +15,8 @@ _SCALING_ADVICE = "Consider pre-processing your data with StandardScaler or MinM
 # Either scaler leaves a typical value under 1. Features are unscaled if one has values this much larger.
 _UNSCALED = 10
 _SAMPLE_ROWS = 200
+# A violation of this share of the margin still leaves a usable model.
+_TOLERABLE = 0.1
 
 
 def require_a_model(ending: Ending) -> None:
@@ -67,9 +69,11 @@ def unconverged_message(svm: Any, inputs: TrainingInput, model: Model, outcomes:
             f"{which} constant, in favour of the heavier class. {_NU_ADVICE}"
         )
     bound = max(outcome.violation_bound for outcome in outcomes)
-    advice = f"The margin is tiny. {_NU_ADVICE}" if outcomes[0].by_margin else f"Otherwise {milder}."
+    scale = 1.0 if model.class_decoder else max(np.max(outcome.spreads) for outcome in outcomes)
+    advice = f"The margin is tiny. {_NU_ADVICE}" if outcomes[0].by_margin else f"For a finer one, {milder}."
+    if 4 * bound < _TOLERABLE * scale:
+        advice += f" To accept this model, set tol={4 * bound:.0g}."
     return (
         f"Stopped at the precision floor: float64 cannot certify tol={svm.tol} on this problem, only a "
-        f"violation of about {bound:.1g}. If that is small enough, set tol={4 * bound:.0g}. {advice}"
-        f"{_scaling_advice(inputs, model)}"
+        f"violation of about {bound:.1g}. {advice}{_scaling_advice(inputs, model)}"
     )

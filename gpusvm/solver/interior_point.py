@@ -54,7 +54,7 @@ class FactoredHessian:
 
     @classmethod
     def of_matrix(cls, matrix: np.ndarray, floor: float) -> "FactoredHessian | None":
-        """By pivoted Cholesky, if a semi-definite matrix is within `floor` of one with a fifth of full rank."""
+        """By pivoted Cholesky, if a semi-definite matrix is within `floor` of a fifth of full rank."""
         factor, pivots, rank, _ = linalg.lapack.dpstrf(matrix.T, floor, lower=True, overwrite_a=True)
         return cls(np.tril(factor[:, :rank])[np.argsort(pivots)]) if 0 < 5 * rank <= len(matrix) else None
 

@@ -1,9 +1,13 @@
 """Inputs on which a plausible implementation is silently wrong, or wastes the user's time."""
 
+import re
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -84,12 +88,14 @@ def test_outliers_do_not_cast_doubt_on_a_sound_model():
     assert model.ending_ == "converged"
 
 
-@pytest.mark.parametrize("unit", [2.0**-10, 2.0**17])
-def test_regression_in_other_units_is_the_same_job(unit, device):
+@pytest.mark.parametrize("unit", [2.0**-10, 2.0**28])
+@pytest.mark.parametrize("kind", [SVR, gpusvm.NuSVR])
+def test_regression_in_other_units_is_the_same_job(kind, unit, device):
     X, _ = reference.noisy_halves(300)
     y = np.sin(2 * X[:, 0]) + X[:, 1]
-    plain = SVR(device=device).fit(X, y)
-    scaled = SVR(C=unit, epsilon=0.1 * unit, tol=1e-3 * unit, device=device).fit(X, unit * y)
+    plain = kind(device=device).fit(X, y)
+    tube = {"epsilon": 0.1 * unit} if kind is SVR else {}
+    scaled = kind(C=unit, tol=1e-3 * unit, device=device, **tube).fit(X, unit * y)
     assert scaled.n_iter_ == plain.n_iter_
     assert_allclose(scaled.predict(X) / unit, plain.predict(X), atol=1e-12)
 
@@ -127,3 +133,25 @@ def test_masked_values_are_refused(place):
     arguments[place][3] = np.ma.masked
     with pytest.raises(ValueError, match="masked values"):
         SVC().fit(*arguments)
+
+
+@pytest.mark.parametrize(("kind", "unit"), [("SVR", 1e5), ("SVR", 1e-3), ("NuSVR", 1e5)])
+def test_defaults_that_give_a_constant_model_are_named_with_a_cure(kind, unit):
+    X, _ = reference.noisy_halves(300)
+    y = unit * (np.sin(2 * X[:, 0]) + X[:, 1] + 5)
+    with pytest.warns(UserWarning, match="nearly constant") as caught:
+        assert getattr(gpusvm, kind)().fit(X, y).score(X, y) < 0.1
+    cure = {name: float(value) for name, value in re.findall(r"(\w+)=([\d.e+-]+\d)", str(caught[0].message))}
+    with warnings.catch_warnings(action="error"):
+        assert getattr(gpusvm, kind)(**cure).fit(X, y).score(X, y) > 0.9
+        getattr(gpusvm, kind)().fit(X, np.random.default_rng(0).standard_normal(300))  # no fault of the units
+
+
+def test_the_precision_floor_names_a_tol_that_can_be_certified():
+    X, y = reference.noisy_halves()
+    with pytest.warns(ConvergenceWarning, match="precision floor") as caught:
+        SVC(tol=1e-15).fit(X, y)
+    assert "Scaler" not in (message := str(caught[0].message))
+    assert SVC(tol=float(re.search(r"set tol=(\S+)\.", message)[1])).fit(X, y).ending_ == "converged"
+    with pytest.warns(ConvergenceWarning, match="StandardScaler"):
+        SVC(tol=1e-15).fit(1000 * X, y)

@@ -60,7 +60,7 @@ def round_trip(tmp_path):
         ):
             assert repr(after) == repr(before)
             for name in dir(before):
-                if name.endswith("_") and not name.startswith("_") and hasattr(before, name):
+                if name.endswith("_") and not name.startswith(("_", "model_")) and hasattr(before, name):
                     assert_same(getattr(after, name), getattr(before, name))
         return loaded
 

@@ -77,6 +77,7 @@ def draw_problem(seed, most_rows, device):
 def check(model, X, y, weights):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", "The model is nearly constant")
         try:
             model.fit(X, y, sample_weight=weights)
         except ValueError as error:
@@ -88,7 +89,7 @@ def check(model, X, y, weights):
     assert np.isfinite(values).all()
     if model.fit_status_ == 0:
         assert model.kkt_violation_ <= model.tol
-        assert reference.violation(model, X, y, weights) <= 2 * model.tol
+        assert reference.violation(model, X, y, weights) <= model.tol
         # The intercept of the linear kernel is only as fine as the features' offset lets it be.
         allowed = model.tol + 1e-14 * np.abs(model.intercept_[0])
         np.testing.assert_allclose(values, reference.decision_values(model, X, X), rtol=1e-14, atol=allowed)

@@ -19,7 +19,7 @@ X, y = reference.noisy_halves()
 
 def assert_certified(model, X, y, weights=None):
     assert model.fit_status_ == 0
-    assert reference.violation(model, X, y, weights) <= 2 * model.tol
+    assert reference.violation(model, X, y, weights) <= model.tol
     np.testing.assert_allclose(values(model, X), reference.decision_values(model, X, X), atol=model.tol)
 
 

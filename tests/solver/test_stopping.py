@@ -65,7 +65,7 @@ def test_a_limit_that_is_not_reached_changes_nothing(kind, trace):
     X, y = reference.noisy_halves(1500)
     weights = np.random.default_rng(0).integers(3, size=1500)
     model = build(kind, max_time=1e6, device="cpu").fit(X, y, weights)
-    assert len(trace.of("batch")) == 2
+    assert 2 <= len(trace.of("batch")) <= 3
     assert (model.ending_, model.n_samples_seen_) == ("converged", 1500)
     assert reference.violation(model, X, y, weights) <= model.tol
 

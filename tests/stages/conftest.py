@@ -6,13 +6,13 @@ from gpusvm.backends.cuda import discovery
 from tests.devices import emulated_gpu, has_gpu
 
 
-@pytest.fixture(params=["cpu", 0, 1, pytest.param("gpu", marks=pytest.mark.cuda)])
+@pytest.fixture(params=["cpu", "emulated0", "emulated1", pytest.param("gpu", marks=pytest.mark.cuda)])
 def backend(request):
-    """The CPU back end, then the CUDA one on the checked emulator, in two orders of blocks and warps, and on a real GPU."""
+    """The CPU back end, CUDA on the checked emulator in two orders of blocks and warps, and a real GPU."""
     if request.param == "cpu":
         yield open_backend("cpu")
     elif request.param != "gpu":
-        with emulated_gpu(seed=request.param):
+        with emulated_gpu(seed=int(request.param[-1])):
             yield discovery.open_gpu(0)
     elif has_gpu():
         yield discovery.open_gpu(0)
@@ -24,4 +24,4 @@ def backend(request):
 def rng(request):
     """Other data for each of the emulator's orders."""
     parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
-    return np.random.default_rng(int(parameters.get("backend") == 1))
+    return np.random.default_rng(int(parameters.get("backend") == "emulated1"))

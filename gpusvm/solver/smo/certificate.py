@@ -54,6 +54,8 @@ class Certificate:
         self.tolerances = np.maximum(tol, self._floors)
         if len(started := gradient.started):
             self._record(started, gradient.status[started])
+            if not batch.by_margin:  # the range of a start's values says nothing of the solution's
+                self.tolerances = np.maximum(tol, self._floors)
 
     def follow_margin(self, problems: np.ndarray, status: np.ndarray) -> None:
         """A `by_margin` model is divided by its margin, so its tolerance follows each round's estimate."""
@@ -95,7 +97,8 @@ class Certificate:
         if not settled.all():  # a limit has stopped them, and their reports must be exact all the same
             gradient.recompute(problems[~settled])
             is_optimal = self._record(problems[~settled], gradient.measure(problems[~settled]))
-            states[~settled] = np.where(is_optimal, State.OPTIMAL, states[~settled])
+            is_done = is_optimal & (states[~settled] == State.OUT_OF_STEPS)
+            states[~settled] = np.where(is_done, State.OPTIMAL, states[~settled])
         if settled.any():
             # Variables that shrinking has left out may refute a solution before float64 is spent on it.
             had_shrunk = gradient.unshrink(problems[settled])
