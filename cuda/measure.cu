@@ -31,7 +31,8 @@ __device__ inline double measure_group(const Wave& wave, int first, int last, in
   double gap = 0;
   for (int variable = first + threadIdx.x; variable < last; variable += blockDim.x) {
     if (group_of(wave.flags[variable]) != group) continue;
-    const double gradient = wave.gradient[variable], excess = gradient - multiplier, beta = wave.beta[variable];
+    const double gradient = wave.gradient[variable], beta = wave.beta[variable];
+    const double excess = gradient - multiplier;
     const double bound = gradient_error(wave, variable, by_scale, by_error);
     if (wave.flags[variable] & CAN_RISE) error = fmax(error, low - gradient + bound);
     if (wave.flags[variable] & CAN_FALL) error = fmax(error, gradient - high + bound);

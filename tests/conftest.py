@@ -1,5 +1,6 @@
 from contextlib import ExitStack
 
+import numpy as np
 import pytest
 
 from gpusvm.solver import overriding
@@ -50,3 +51,10 @@ def trace(override):
     events = Trace()
     override(trace=events.append)
     return events
+
+
+@pytest.fixture
+def rng(request):
+    """Other data for each of the emulator's orders."""
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    return np.random.default_rng(int(parameters.get("backend") == "emulated1"))

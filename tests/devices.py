@@ -8,7 +8,9 @@ from functools import cache
 from unittest import mock
 
 import numpy as np
+import pytest
 
+from gpusvm.backends import open_backend
 from gpusvm.backends.cuda import arrays, discovery, runtime
 from tests.emulator import EmulatedRuntime
 
@@ -71,6 +73,22 @@ def metered_gpu(capacity=1 << 30):
     meter = Meter(runtime, capacity)
     with mock.patch.multiple(runtime, allocate=meter.allocate, free_memory=meter.free_memory):
         yield meter
+
+
+#: The checked emulator in two orders of blocks and warps, and a real GPU.
+CUDA_BACKENDS = ["emulated0", "emulated1", pytest.param("gpu", marks=pytest.mark.cuda)]
+cuda_only = pytest.mark.parametrize("backend", CUDA_BACKENDS, indirect=True)
+
+
+def opened(name):
+    """Yields "cpu" or one of `CUDA_BACKENDS`, for a fixture."""
+    if name.startswith("emulated"):
+        with emulated_gpu(seed=int(name[-1])):
+            yield open_backend("cuda")
+    elif name == "cpu" or has_gpu():
+        yield open_backend("cpu" if name == "cpu" else "cuda")
+    else:
+        pytest.skip("no GPU")
 
 
 class ForeignArray:

@@ -23,7 +23,7 @@ def uneven(run):
     ("options", "code", "advice", "cured"),
     [
         ("--max-iter 2 --cv 3", 3, "Raise --max-iter", "--max-iter 9999 --cv 3"),
-        ("--tol 1e-17 --cv 3", 3, "Raise --tol", "--tol 1e-6 --cv 3"),
+        ("--tol 1e-17 --cv 3", 3, "set --tol", "--tol 1e-6 --cv 3"),
         ("-e nu-svc --nu 0.9", 1, "--class-weight balanced", "-e nu-svc --nu 0.9 --class-weight balanced"),
         ("-e nu-svc --nu 0.05 -k linear", 3, "use -e svc", "-e svc -k linear"),
         ("-k linear -C inf", 1, "finite -C", "-k linear -C 10"),
@@ -40,6 +40,7 @@ def test_following_the_advice_ends_the_message(run, options, code, advice, cured
 
 
 def test_scaling_is_not_advised_twice(run):
+    np.savez("uneven.npz", X=100 * np.load("uneven.npz")["X"], y=np.load("uneven.npz")["y"])
     for options, code in (("--tol 1e-17", 3), ("-C 0.001", 0)):
         assert "--scale" in run(f"train uneven.npz {options}", code).stderr
         assert "--scale" not in run(f"train uneven.npz {options} --scale standard", code).stderr

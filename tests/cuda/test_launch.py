@@ -9,6 +9,7 @@ from gpusvm.backends import layout
 from gpusvm.backends.cuda import arrays, discovery, sources
 from gpusvm.backends.cuda.arrays import Strided
 from gpusvm.backends.cuda.launch import dtype_of
+from gpusvm.kernel_functions import Function
 
 RECORDS = {"Factor": layout.FACTOR, "Job": layout.JOB, "Status": layout.STATUS, "Block": layout.BLOCK}
 TUPLES = (layout.Points, layout.Formula, layout.Cache, layout.Evaluator, layout.Wave, layout.Terms, Strided)
@@ -25,7 +26,7 @@ def test_structs_match():
 def test_constants_match():
     header = (sources.FOLDER / "layout.cuh").read_text(encoding="utf-8")
     functions = re.search(r"enum Function \{ (.*) \}", header)[1].split(", ")
-    assert list(enumerate(functions)) == [(function.value, function.name) for function in layout.Function]
+    assert list(enumerate(functions)) == [(function.value, function.name) for function in Function]
     constants = {name: int(value) for name, value in re.findall(r"([A-Z_]+) = (-?\d+)", header)}
     assert constants == {name: value for name, value in vars(layout).items() if type(value) is int}
 

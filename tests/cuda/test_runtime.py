@@ -67,7 +67,7 @@ def test_only_a_full_device_is_a_memory_error(driverless, status, error):
 
 
 def test_a_launch_passes_each_argument_by_value_on_the_default_stream(driverless):
-    job = np.array([(1, 2, 3, 4, 5, 6, 7, 8, 9)], JOB)
+    job = np.arange(JOB.itemsize, dtype=np.uint8).view(JOB)
     with mock.patch.object(cupy, "RawModule") as module:
         driverless.compile("__global__ void kernel() {}", "kernel")(
             (3, 2), 64, (job, np.uint64(2**63), np.int32(5))

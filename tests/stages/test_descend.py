@@ -8,7 +8,7 @@ import pytest
 from gpusvm.backends.cuda import discovery
 from gpusvm.backends.layout import CAN_FALL, CAN_RISE, HAS_MOVED, KEPT, jobs_for
 from gpusvm.kernels import RBF, Polynomial
-from tests.devices import emulated_gpu
+from tests.devices import cuda_only, emulated_gpu
 from tests.stages import reference
 from tests.stages.reference import ROUNDING, assert_close, extremes, placed, random_batch, random_rows, span
 
@@ -89,6 +89,7 @@ SHAPES = [(threads, size // threads) for threads in (128, 256, 512) for size in 
 
 
 @pytest.mark.parametrize(("threads", "per_thread"), [shape for shape in SHAPES if shape[1]])
+@cuda_only
 def test_every_block_shape(backend, rng, threads, per_thread):
     check_scattered_members(backend, rng, np.float32, threads, per_thread)
 
@@ -103,7 +104,8 @@ def check_scattered_members(backend, rng, dtype, threads, per_thread):
     jobs = jobs_for(np.arange(1), width=capacity, keep=capacity // 2, max_steps=500, reduction=0.2)
     backend._launch(
         "smo", ("float" if dtype == np.float32 else "double", threads, per_thread), (1,), threads, wave=wave,
-        jobs=backend.upload(jobs), grams=backend.upload(gram), shrinkable=backend.upload(np.zeros(1, np.int32)),
+        jobs=backend.upload(jobs), grams=backend.upload(gram),
+        shrinkable=backend.upload(np.zeros(1, np.int32)),
     )  # fmt: skip
     check_descent(backend, wave, batch, X, jobs[0], dtype)
 

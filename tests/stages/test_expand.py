@@ -5,10 +5,12 @@ import pytest
 from scipy import sparse
 
 from gpusvm.kernels import RBF, Laplace, Polynomial
+from tests.devices import cuda_only
 from tests.stages.reference import ROUNDING, assert_close, kernel_matrix, points_of, random_rows
 
 
 @pytest.mark.parametrize("room", [1 << 30, 2000], ids=["on the device", "left on the host"])
+@cuda_only
 def test_points_are_centred_and_narrowed(backend, rng, room):
     X, center = np.asfortranarray(rng.normal(size=(43, 35)), np.float32), rng.normal(size=35)
     points, used = backend.load(X, center, room)

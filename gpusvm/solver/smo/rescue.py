@@ -61,16 +61,17 @@ class Rescues:
             if self._margins.is_flat(problem, report):
                 return State.NO_MARGIN
             resolution = self._margins.take_suspect(problem)
+        one, first = self._batch.take(np.array([problem])), self._batch.offsets[problem]
         by_smo = max(self._objectives[problem] - report["objective"], 0) if self._counts[problem] else 0
         rounding, delay = 2 * LIKELY_SHARE * report["objective_error"], self._delays[problem]
         # A stall shows in the objective: the violation wanders.
         is_hopeless = (
             delay == 0 or (delay > 1 and by_smo < rounding) or report["violation"] < 2 * report["error"]
         )
-        if self._counts[problem] and is_hopeless:
+        is_swamped = 0 < one.largest_linear()[0] < report["error"]
+        if self._counts[problem] and (is_hopeless or is_swamped):
             return State.STALLED
 
-        one, first = self._batch.take(np.array([problem])), self._batch.offsets[problem]
         beta, gradient = betas[first : first + one.sizes[0]], gradients[first : first + one.sizes[0]]
         with one_blas_thread(), np.errstate(all="ignore"):
             try:
