@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -15,6 +15,7 @@ from .files.data.dataset import rows_per_chunk
 from .files.data.tables.frames import is_frame
 from .files.models.input_schema import encoder_of
 from .files.models.steps import feature_steps, in_target_units, output_count, svm_input, svm_of
+from .prediction.pairs import first_class_sign
 
 try:
     from matplotlib import colormaps, colors, ticker
@@ -25,11 +26,11 @@ except ModuleNotFoundError as error:
 
 __all__ = ["convergence", "decision_boundary", "search_heat_map"]
 
-_MOST_FEATURES = 10_000
-_MOST_POINTS = 3_000
-_MOST_NAMED_CLASSES = 20
-_MOST_LABELLED_COLUMNS = 13
-_GRID = 250
+_GRID = 250  # points a side: about two pixels each in a default figure
+_MOST_FEATURES = 10_000  # every point of the grid is a dense row of this width
+_MOST_POINTS = 3_000  # more dots would hide the boundary
+_MOST_NAMED_CLASSES = 20  # the colours of matplotlib's largest palette for classes
+_MOST_LABELLED_COLUMNS = 13  # of a heat map whose cells still have room for a score
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -90,19 +91,16 @@ def decision_boundary(
     if encoder := encoder_of(model):
         X = encoder.inverse_transform(encoder.transform(X)) if is_frame(X) else X
         feature_names = feature_names or encoder.get_feature_names_out().tolist()
-    names = feature_names or getattr(
-        X, "columns", [f"feature {place}" for place in range(svm.n_features_in_)]
-    )
+    numbered = [f"feature {place}" for place in range(svm.n_features_in_)]
+    names = feature_names or getattr(X, "columns", numbered)
     X = X if sparse.issparse(X) else np.asarray(X, np.float64)
     shown = _some(X.shape[0])
     X = X.tocsr()[shown].toarray() if sparse.issparse(X) else X[shown]
     y = None if y is None else np.asarray(y)[shown]
     points, vectors = X[:, pair], _support_vectors(model)[:, pair]
 
-    low, high = (
-        np.nanmin(np.vstack([points, vectors]), axis=0),
-        np.nanmax(np.vstack([points, vectors]), axis=0),
-    )
+    drawn = np.vstack([points, vectors])
+    low, high = np.nanmin(drawn, axis=0), np.nanmax(drawn, axis=0)
     border = np.where(high > low, 0.08 * (high - low), 0.5)
     grid = np.meshgrid(*np.linspace(low - border, high + border, _GRID).T)
     plane = _Plane(model, np.nanmedian(X, axis=0), pair, grid)
@@ -163,14 +161,15 @@ class _Plane:
 
 def _draw_classes(ax: Axes, plane: _Plane, points: np.ndarray, y: np.ndarray | None) -> list[Any]:
     svm = svm_of(plane.model)
-    decoder, count = svm.model_.decoder, len(svm.classes_)
+    count = len(svm.classes_)
+    decoder = replace(svm.model_.decoder, classes=np.arange(count))
 
     def winner_and_lead(values: np.ndarray) -> np.ndarray:
         """The lead is the winner's least decision value against another class: 1 on its margin."""
-        winner = np.searchsorted(svm.classes_, decoder.predict(values, svm.break_ties))
+        winner = decoder.predict(values, svm.break_ties)
         if decoder.by_pairs:
-            first, second = np.triu_indices(count, 1)[:: -1 if decoder.is_binary else 1]
-            sides = (winner[:, None] == first).astype(int) - (winner[:, None] == second)
+            first, second = np.triu_indices(count, 1)
+            sides = first_class_sign(count) * (1 * (winner[:, None] == first) - (winner[:, None] == second))
         else:
             sides = decoder.code[winner]
         return np.column_stack([winner, np.where(sides, sides * values, np.inf).min(axis=1)])
@@ -249,9 +248,7 @@ def search_heat_map(search: Any, *, metric: str = "mean test score", ax: Axes | 
     points = [
         {name.rpartition("__")[2]: value for name, value in point.items()} for point in results["params"]
     ]
-    upward = (
-        "nu" if any("nu" in point for point in points) and not any("C" in point for point in points) else "C"
-    )
+    upward = "nu" if set().union(*points) & {"C", "nu"} == {"nu"} else "C"
     best: dict[tuple[Any, ...], float] = {}
     for point, score in zip(points, results["mean_test_score"], strict=True):
         if upward in point or "gamma" in point:

@@ -108,3 +108,11 @@ def test_a_random_search_is_drawn_as_points(ax):
     np.testing.assert_array_equal(ax.collections[0].get_offsets(), places)
     with pytest.raises(ValueError, match="no scores"):
         plots.search_heat_map({"params": [{"degree": 2}], "mean_test_score": [1]}, ax=ax)
+
+
+def test_renaming_the_classes_moves_no_region():
+    model, images = gpusvm.SVC().fit(X, Y), []
+    for names in (["a", "b", "c"], ["z", "a", "m"]):
+        model.classes_ = names
+        images.append(plots.decision_boundary(model, X, ax=Figure().add_subplot()).images[0].get_array())
+    np.testing.assert_array_equal(*images)

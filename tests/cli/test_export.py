@@ -177,3 +177,15 @@ def test_libsvm_refuses_by_name(model, target, name):
 
 def test_the_model_is_never_overwritten():
     assert "is the input" in export(SVC().fit(X, CLASSES), "onnx", "-o", "a.gpusvm", code=1)
+
+
+@pytest.mark.parametrize("labels", ["1 2", "2 1", "3 1 2", "2 3 1", "1 3 2"])
+def test_onnx_settles_a_libsvm_models_ties_as_libsvm_does(labels):
+    count = len(labels.split())
+    Path("a.gpusvm").write_text(
+        f"svm_type c_svc\nkernel_type linear\nnr_class {count}\ntotal_sv 1\nrho{' 0' * (2 * count - 3)}\n"
+        f"label {labels}\nnr_sv 1{' 0' * (count - 1)}\nSV\n{'1 ' * (count - 1)}1:1\n"
+    )
+    export(None, "onnx")
+    [prediction] = onnxruntime.InferenceSession("a.onnx").run(["prediction"], {"X": np.zeros((1, 1))})
+    assert prediction == libsvm_predict("a.gpusvm", [{}])[0]

@@ -117,6 +117,20 @@ def test_offset_data_keeps_its_digits(path):
     assert_allclose(libsvm_predict(path, nodes(X))[0], model.predict(X), atol=1e-9)
 
 
+def test_two_classes_that_are_left_keep_their_sides(path):
+    X, y = problem(0, 3)
+    model = gpusvm.SVC(class_weight={y.min(): 0}, probability=True).fit(X, y)
+    write_libsvm_model(export_model(model), path)
+    assert_array_equal(libsvm_predict(path, nodes(X))[0], model.predict(X))
+    assert_allclose(libsvm_predict(path, nodes(X), True)[1], model.predict_proba(X)[:, 1:], atol=1e-6)
+
+
+def test_classes_that_are_renamed_to_fractions_stay_apart():
+    model = gpusvm.SVC().fit(*problem(0, 2))
+    model.classes_ = [0.25, 0.75]
+    assert export_model(model).label.tolist() == [0, 1]
+
+
 def test_a_weightless_class_is_left_out(path):
     X, y = problem()
     model = gpusvm.SVC(class_weight={0: 0}, probability=True).fit(X, y)

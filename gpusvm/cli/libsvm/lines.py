@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpusvm.files.exchange.libsvm_import import pairs_in, unpacked
 from gpusvm.files.exchange.libsvm_model import LibsvmModel
+from gpusvm.prediction.pairs import in_class_order
 
 
 def _regression_lines(truth: np.ndarray, predicted: np.ndarray, before: str, after: str) -> str:
@@ -41,11 +41,8 @@ def noise_lines(scale: float, gap: str = "") -> str:
 
 def fit_lines(svm: Any, model: LibsvmModel, X: Any, y: np.ndarray) -> list[str]:
     """A block for each problem, in the file's order."""
-    if model.label is not None and model.nr_sv is not None:
-        return [
-            *_pair_lines(svm, model, model.label, model.nr_sv, y),
-            f"Total nSV = {len(model.coefficients)}",
-        ]
+    if model.label is not None:
+        return [*_pair_lines(svm, model, y), f"Total nSV = {len(model.coefficients)}"]
     sizes, derived = np.abs(model.coefficients), []
     if model.svm_type == "epsilon_svr":
         derived = [f"nu = {sizes.sum() / (svm.C * len(y)):f}"]
@@ -55,28 +52,24 @@ def fit_lines(svm: Any, model: LibsvmModel, X: Any, y: np.ndarray) -> list[str]:
     return _block(svm.n_iter_, derived, -svm.dual_objective_[0], model.rho[0], counts)
 
 
-def _pair_lines(
-    svm: Any, model: LibsvmModel, labels: np.ndarray, counts: np.ndarray, y: np.ndarray
-) -> list[str]:
-    places = np.searchsorted(svm.classes_, labels)
-    outputs, _ = pairs_in(places, len(svm.classes_))
-    class_rows, class_weights = np.unique(y, return_counts=True)[1][places], svm.class_weight_[places]
-    by_pair, vector_weights = abs(unpacked(model.coefficients, counts)), class_weights.repeat(counts)
-    steps, objectives, lines = svm.n_iter_, -svm.dual_objective_, []
-    if model.svm_type == "nu_svc":
-        objectives = 2 / svm.margin_**2  # LIBSVM's objective has no linear term here
-    for pair, (first, second) in enumerate(zip(*np.triu_indices(len(labels), 1), strict=True)):
+def _pair_lines(svm: Any, file: LibsvmModel, y: np.ndarray) -> list[str]:
+    order = np.searchsorted(svm.classes_, np.asarray(file.label))
+    model, lines = in_class_order(svm.model_, order), []
+    class_rows, class_weights = np.unique(y, return_counts=True)[1][order], svm.class_weight_[order]
+    by_pair, vector_weights = abs(model.expansion.coefficients), class_weights.repeat(model.support_counts)
+    for pair, (first, second) in enumerate(zip(*np.triu_indices(len(order), 1), strict=True)):
         entries = slice(*by_pair.indptr[pair : pair + 2])
         sizes = by_pair.data[entries] / vector_weights[by_pair.indices[entries]]
         mean = by_pair.data[entries].sum() / (class_rows[first] + class_rows[second])
-        if model.svm_type == "nu_svc":
-            bound = mean / svm.nu
+        summary = model.summaries[pair]
+        if file.svm_type == "nu_svc":  # LIBSVM's objective has no linear term here
+            bound, objective = mean / svm.nu, summary["squared_norm"] / 2
             derived = [f"C = {bound:f}"]
         else:
-            bound, alike = svm.C, class_weights[first] == class_weights[second]
+            bound, objective, alike = svm.C, -summary["dual"], class_weights[first] == class_weights[second]
             derived = [f"nu = {mean / (bound * class_weights[first]):f}"] if alike else []
         vectors = len(sizes), int(np.sum(sizes >= bound * (1 - 1e-9)))
-        lines += _block(steps[outputs[pair]], derived, objectives[outputs[pair]], model.rho[pair], vectors)
+        lines += _block(summary["steps"], derived, objective, file.rho[pair], vectors)
     return lines
 
 

@@ -9,8 +9,6 @@ from ..messages import plain_messages
 if TYPE_CHECKING:
     from gpusvm.files.exchange.libsvm_model import LibsvmModel
 
-_LEAST_CHANCE = 1e-7
-
 
 @click.command(no_args_is_help=True)
 @click.option(
@@ -80,11 +78,13 @@ def _with_chances(model: "LibsvmModel", svm: Any, X: Any) -> Any:
     """For each row, the label and then the probabilities in the file's order."""
     import numpy as np
 
+    from gpusvm.prediction.decoders import LEAST_CHANCE
+
     if model.label is None:
         values, marks = svm.decision_function(X), model.probability["prob_density_marks"]
-        inlier = (np.searchsorted(marks, values, side="right") / len(marks)).clip(0.001, 0.999)
+        inlier = (np.searchsorted(marks, values, side="right") / len(marks)).clip(0.001, 0.999)  # as LIBSVM
         return np.column_stack([np.where(values > 0, 1, -1), inlier, 1 - inlier])
     chances = svm.predict_proba(X)[:, np.searchsorted(svm.classes_, model.label)]
     if len(model.label) == 2:
-        chances = chances.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        chances = chances.clip(LEAST_CHANCE, 1 - LEAST_CHANCE)
     return np.column_stack([model.label[chances.argmax(axis=1)], chances])

@@ -22,7 +22,7 @@ from ..messages import say
 from .folds import label_order, libsvm_folds
 from .lines import fit_lines, noise_lines, validation_lines
 
-_NOISE_FOLDS = 5
+_NOISE_FOLDS = 5  # LIBSVM's, for the residuals of regression's probability model
 
 
 class Trainer:
@@ -83,8 +83,7 @@ class Trainer:
         model = export_model(self.svm, 0, order)
         lines = fit_lines(self.svm, model, self.X, self.y)
         if self.kernel_type == "precomputed":
-            rows = model.vectors.data.astype(int) - 1
-            model = replace(model, vectors=sparse.csr_array(self.serials[rows, None] * 1.0))
+            model.vectors.data[:] = self.serials[model.vectors.data.astype(int) - 1]
         if self.wants_probability and self.regresses:
             scale = _laplace_scale(self.y - self._held_out(_NOISE_FOLDS))
             model = replace(model, probability={"probA": np.array([scale])})

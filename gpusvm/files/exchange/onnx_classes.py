@@ -8,12 +8,12 @@ from scipy import sparse
 from gpusvm.files.exchange.onnx_graph import Tensor
 from gpusvm.prediction.coupling import CODE_STEPS, code_sides
 from gpusvm.prediction.decoders import LEAST_CHANCE, ClassDecoder
+from gpusvm.prediction.pairs import first_class_sign, pair_numbers
 
 
-def add_class_outputs(values: Tensor, svm: Any) -> None:
+def add_class_outputs(values: Tensor, decoder: ClassDecoder, break_ties: bool, by_pair: bool) -> None:
     """The outputs equal `predict`, `decision_function` and, for a calibrated model, `predict_proba`."""
-    graph, decoder, sigmoids = values.graph, svm.model_.decoder, svm.model_.decoder.sigmoids
-    count = len(decoder.classes)
+    graph, count, sigmoids = values.graph, len(decoder.classes), decoder.sigmoids
     if count == 1:
         raise ValueError("ONNX export needs two classes, and this model always predicts its only one.")
     scores, score_shape = (values.take(0), []) if decoder.is_binary else (_scores(values, decoder), [count])
@@ -21,10 +21,10 @@ def add_class_outputs(values: Tensor, svm: Any) -> None:
         graph.output("prediction", (values > 0.0).cast(np.int64), np.int64, [count])
     else:
         labels = decoder.classes.astype(object) if decoder.classes.dtype.kind in "OSU" else decoder.classes
-        winners = _winners(values, scores, decoder, svm.break_ties)
+        winners = _winners(values, scores, decoder, break_ties)
         graph.output("prediction", graph.op("Gather", labels, winners), labels.dtype, [])
-    if decoder.by_pairs and not decoder.is_binary and svm.decision_function_shape == "ovo":
-        scores, score_shape = values, [len(svm.intercept_)]
+    if by_pair and decoder.by_pairs and not decoder.is_binary:
+        scores, score_shape = values, [count * (count - 1) // 2]
     graph.output("scores", scores, np.float64, score_shape)
     if sigmoids is not None:
         logits = values * sigmoids[:, 0] + sigmoids[:, 1]
@@ -34,11 +34,11 @@ def add_class_outputs(values: Tensor, svm: Any) -> None:
 def _winners(values: Tensor, scores: Tensor, decoder: ClassDecoder, break_ties: bool) -> Tensor:
     if decoder.scheme == "ovo" and not break_ties:
         count = len(decoder.classes)
-        places = getattr(
-            decoder, "places", np.arange(count)
-        )  # a model from LIBSVM has its own order for ties
-        values = values * -1.0 if decoder.is_binary else values
-        scores = _votes(values > 0.0, count) - places / count
+        # A model from LIBSVM has its own order for ties. A value of 0 votes for the later class.
+        places = getattr(decoder, "places", np.arange(count))
+        first, second = np.triu_indices(count, 1)
+        thresholds = np.where(places[first] < places[second], 0.0, -np.finfo(float).tiny)
+        scores = _votes(values * float(first_class_sign(count)) > thresholds, count) - places / count
     elif decoder.is_binary:
         return (scores >= 0.0).cast(np.int64)
     return scores.op("ArgMax", axis=1, keepdims=0)
@@ -60,7 +60,7 @@ def _scores(values: Tensor, decoder: ClassDecoder) -> Tensor:
     if decoder.scheme == "multilabel":
         return values
     if decoder.scheme == "dag":
-        return _rounds_survived(values, count)
+        return _comparisons_survived(values, count)
     if decoder.scheme == "ovo":
         confidence = values @ _sides(count)
         return _votes(values >= 0.0, count) + confidence / ((confidence.op("Abs") + 1.0) * 3.0)
@@ -71,14 +71,15 @@ def _scores(values: Tensor, decoder: ClassDecoder) -> Tensor:
     return values.graph.op("Where", decoder.absent, values.op("ReduceMin", axes=[1]) - 1.0, values)
 
 
-def _rounds_survived(values: Tensor, count: int) -> Tensor:
+def _comparisons_survived(values: Tensor, count: int) -> Tensor:
     graph, numbers = values.graph, np.arange(count)
-    before_pairs = graph.constant(numbers * (2 * count - numbers - 3) // 2 - 1)  # pair (i, j) is j further on
+    before_pairs = graph.constant(pair_numbers(numbers, count, count) - count)  # pair (i, j) is j further on
     low = (values.take([0]) > 0.0).cast(np.int64) * 0
     high, survived = low + (count - 1), graph.constant(count - 1.0)
-    for meeting in range(count - 1):
+    for comparison in range(count - 1):
         low_wins = values.op("GatherElements", before_pairs.op("Gather", low) + high, axis=1) > 0.0
-        survived = low_wins.op("Where", high, low).op("Equal", numbers).op("Where", float(meeting), survived)
+        is_loser = low_wins.op("Where", high, low).op("Equal", numbers)
+        survived = is_loser.op("Where", float(comparison), survived)
         low, high = low + 1 - low_wins.cast(np.int64), high - low_wins.cast(np.int64)
     return survived
 
@@ -105,7 +106,7 @@ def _expit(logits: Tensor) -> Tensor:
 
 
 def _coupled_code(chances: Tensor, code: np.ndarray) -> Tensor:
-    """`calibration.couple_code`, not yet normalised."""
+    """`coupling.couple_code`, not yet normalised."""
     sides, chances = code_sides(code), chances.graph.op("Concat", chances, 1.0 - chances, axis=1)
     likelihoods = chances.op("Log") @ sides.T
     shares = ((likelihoods - likelihoods.op("ReduceMax", axes=[1])) * min(4 / code.shape[1], 1.0)).op("Exp")
@@ -115,7 +116,7 @@ def _coupled_code(chances: Tensor, code: np.ndarray) -> Tensor:
 
 
 def _coupled(chances: Tensor, count: int) -> Tensor:
-    """`calibration.couple`, not yet normalised. ONNX has no solver, so this is Gauss-Jordan elimination."""
+    """`coupling.couple`, not yet normalised. ONNX has no solver, so this is Gauss-Jordan elimination."""
     graph, pairs, identity = chances.graph, count * (count - 1) // 2, np.eye(count)
     first, second = np.triu_indices(count, 1)
     cells = np.zeros((count, count), int)

@@ -11,36 +11,34 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto
 from scipy import sparse
-from sklearn.base import is_regressor
 
 from gpusvm import kernels
 from gpusvm.files.exchange.onnx_classes import add_class_outputs
 from gpusvm.files.exchange.onnx_graph import Graph, Tensor
 from gpusvm.files.exchange.scaling import split_pipeline, target_scaling
 from gpusvm.matrices import center_of, dense_if_cheap
-from gpusvm.prediction import Expansion
+from gpusvm.prediction import Expansion, ValueDecoder
 
 _TINY = np.finfo(np.float64).tiny
 
 
-def to_onnx(model: Any) -> ModelProto:
+def to_onnx(whole: Any) -> ModelProto:
     """An estimator or a pipeline. Raises ValueError with the reason for one that ONNX cannot hold."""
-    preprocessing, svm = split_pipeline(model)
-    if svm.model_.callable_kernel:
-        raise ValueError(
-            "ONNX cannot hold a kernel function; train on its matrix with the precomputed kernel."
-        )
+    preprocessing, svm = split_pipeline(whole)
+    model = svm.model_
+    if model.callable_kernel:
+        raise ValueError("ONNX cannot hold a kernel function; train with its matrix as a precomputed kernel.")
     graph = Graph()
-    X = graph.input("X", svm.n_features_in_)
+    X = graph.input("X", model.shape[1])
     if preprocessing.fills is not None:
         X = graph.op("Where", X.cast(np.float32).op("IsNaN"), preprocessing.fills, X)
     if preprocessing.scales:
         X = (X - preprocessing.origins) / preprocessing.units
-    values, outputs = _decision_values(X, svm.model_.expansion), len(svm.intercept_)
-    if svm.model_.class_decoder:
-        add_class_outputs(values, svm)
-    elif is_regressor(svm):
-        origins, units = target_scaling(model)
+    values, outputs = _decision_values(X, model.expansion), len(model.summaries)
+    if model.class_decoder:
+        add_class_outputs(values, model.decoder, svm.break_ties, svm.decision_function_shape == "ovo")
+    elif isinstance(model.decoder, ValueDecoder):
+        origins, units = target_scaling(whole)
         values = values * units + origins
         prediction, row_shape = (values, [outputs]) if outputs > 1 else (values.take(0), [])
         graph.output("prediction", prediction, np.float64, row_shape)
