@@ -10,6 +10,7 @@ from typing import Any
 from sklearn.metrics import get_scorer
 from sklearn.model_selection._validation import _enforce_prediction_order as with_all_classes
 from sklearn.model_selection._validation import _score as checked_score
+from sklearn.model_selection._validation import _shuffle as shuffled_within_groups
 from sklearn.model_selection._validation import _warn_or_raise_about_fit_failures as report_failed_fits
 from sklearn.utils import _safe_indexing as take_rows
 from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
@@ -19,7 +20,7 @@ from sklearn.utils.validation import _num_samples as row_count
 
 __all__ = [
     "Interval", "StrOptions", "checked_score", "params_for_rows", "report_failed_fits", "row_count",
-    "split_rows", "take_rows", "with_all_classes",
+    "shuffled_within_groups", "split_rows", "take_rows", "with_all_classes",
 ]  # fmt: skip
 
 

@@ -128,3 +128,14 @@ def test_permutations_of_a_pipeline(device, all_batched):
 def test_another_model_is_left_to_scikit_learn():
     ours, expected = (module.cross_validate(LogisticRegression(), *blobs()) for module in (gpusvm, theirs))
     assert_same_scores(ours, expected, error=0)
+
+
+def test_class_weights_keep_their_classes_when_scores_are_predicted(all_batched):
+    """scikit-learn numbers the labels first, and so moves the weight of class 1 to class 2."""
+    X, y = blobs(classes=3)
+    options = {"cv": 3, "method": "decision_function"}
+    np.testing.assert_allclose(
+        gpusvm.cross_val_predict(SVC(class_weight={1: 9}, tol=TOL), X, y + 1, **options),
+        theirs.cross_val_predict(twin(SVC(class_weight={0: 9}, tol=TOL)), X, y, **options),
+        atol=1e-3,
+    )

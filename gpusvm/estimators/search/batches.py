@@ -4,7 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,10 +20,11 @@ from ..base import BaseSVM
 from ..plan import Plan, PlannedBatch
 from ..targets import checked_weights
 from ..training_input import TrainingInput
+from .evaluators import Result
 from .grouping import Fold, SharedMatrix
 from .held_out import HeldOutEstimator
-from .study import Findings, Result, Study, Trial, Unbatched
-from .wrappers import final_estimator, with_final
+from .study import Findings, Study, Trial, Unbatched
+from .wrappers import with_final
 
 # Results come a batch at a time, so the fits of one are few enough to show progress.
 _MOST_FITS = 4096
@@ -43,56 +44,48 @@ class _Fit(NamedTuple):
     variables: int
 
 
+@dataclass
 class BatchRunner:
     """Trials that cannot be finished in a batch are added to `unbatched`.
 
     `progress` hears how many fits of the running batch are done.
     """
 
-    def __init__(
-        self,
-        study: Study,
-        shared: SharedMatrix,
-        unbatched: list[Unbatched],
-        progress: Callable[[float], None] | None,
-    ) -> None:
-        self._study, self._shared, self._unbatched, self._progress = study, shared, unbatched, progress
+    study: Study
+    shared: SharedMatrix
+    unbatched: list[Unbatched]
+    progress: Callable[[float], None] | None
 
     def run(self) -> Findings:
-        if not self._load([trial for fold in self._shared.folds for trial in fold.trials]):
+        if not self._load([trial for fold in self.shared.folds for trial in fold.trials]):
             return
         by_settings = defaultdict(list)
-        for fold in self._shared.folds:
+        for fold in self.shared.folds:
             for trial in fold.trials:
-                svm = self._svm_of(trial)
+                svm = self.study.svm_of(trial)
                 by_settings[type(svm), svm._settings()].append((trial, fold))
         for alike in by_settings.values():
             for fits in self._batches(alike):
                 yield from self._run_batch(fits)
 
-    def _svm_of(self, trial: Trial) -> BaseSVM:
-        return final_estimator(self._study.estimator_of(trial))
-
     def _leave_out(self, trials: list[Trial], error: ValueError | MemoryError) -> None:
         """A fit by itself can be cut into batches, and fails without spoiling the others."""
         if isinstance(error, MemoryError):
-            self._unbatched.append(Unbatched(trials, _TOO_LARGE))
+            self.unbatched.append(Unbatched(trials, _TOO_LARGE))
         else:
-            self._unbatched.append(Unbatched(trials, f"their batch failed with {error!r}", error))
+            self.unbatched.append(Unbatched(trials, f"their batch failed with {error!r}", error))
 
     def _load(self, trials: list[Trial]) -> bool:
         """Whether the matrix could be put on the device."""
-        svm, X = self._svm_of(trials[0]), self._shared.X
+        svm, X = self.study.svm_of(trials[0]), self.shared.X
         try:
             self._inputs = inputs = TrainingInput(X, svm)
         except (ValueError, TypeError, MemoryError) as error:  # the rows at fault may be in no training fold
-            self._unbatched.append(Unbatched(trials, f"X as a whole was refused with {error!r}"))
+            self.unbatched.append(Unbatched(trials, f"X as a whole was refused with {error!r}"))
             return False
         if svm.kernel == "precomputed" and inputs.X is not X and not np.array_equal(inputs.X, X):
             # Making all of it symmetric would change the test rows' values too.
-            self._unbatched.append(
-                Unbatched(trials, "the kernel matrix is not symmetric. Pass (K + K.T) / 2")
-            )
+            self.unbatched.append(Unbatched(trials, "the kernel matrix is not symmetric. Pass (K + K.T) / 2"))
             return False
         try:
             # The number of variables is not known yet, so this asks for all that batches may have.
@@ -122,7 +115,7 @@ class BatchRunner:
             yield fits
 
     def _planned(self, trial: Trial, fold: Fold) -> _Fit:
-        svm, inputs = self._svm_of(trial), self._inputs
+        svm, inputs = self.study.svm_of(trial), self._inputs
         weights = checked_weights(fold.sample_weight, len(fold.train))
         plan = svm._plan(inputs, fold.train, fold.y, weights)
         # A plan also keeps 8 bytes for each row of the input.
@@ -137,7 +130,7 @@ class BatchRunner:
 
     def _wants_model(self, variables: int, outputs: int, rows: int) -> bool:
         """Whether to build a model and ask it, rather than hold the evaluated rows out in every problem."""
-        if self._study.evaluator.needs_model or variables + outputs * rows > self._most_variables:
+        if self.study.evaluator.needs_model or variables + outputs * rows > self._most_variables:
             return True
         # A model computes each kernel value once for all class pairs, but it copies rows of the data.
         row_bytes = 16 * self._inputs.matrix.size / self._inputs.count
@@ -161,7 +154,7 @@ class BatchRunner:
 
         reports = solution.reports
         endings = np.maximum.reduceat(reports["ending"], firsts[:-1])
-        # A fit's time is its share of the batch's, by work done.
+        # A fit's time is its share of the batch's, by work done. A step is roughly 1,000 kernel values.
         work = np.add.reduceat(reports["kernel_values"] + 1000 * reports["steps"] + 1, firsts[:-1])
         seconds = work / work.sum() * (time.perf_counter() - started)
         with np.errstate(invalid="ignore", over="ignore"):  # in a fit that has no model
@@ -170,7 +163,7 @@ class BatchRunner:
         for number, fit in enumerate(fits):
             if endings[number] >= Ending.UNBOUNDED:
                 reason = f"in a batch their problems were {Ending(endings[number]).label}"
-                self._unbatched.append(Unbatched([fit.trial], reason))
+                self.unbatched.append(Unbatched([fit.trial], reason))
                 continue
             if len(fit.held_out):
                 result = self._evaluate_decisions(fit, decisions[bounds[number] : bounds[number + 1]])
@@ -181,7 +174,7 @@ class BatchRunner:
             yield fit.trial, {**result, "fit_time": seconds[number], "ending": int(endings[number])}
 
     def _reporter(self, fits: int) -> Callable[[Progress], None] | None:
-        progress = self._progress
+        progress = self.progress
         return (lambda state: progress(fits * state.finished / state.problems)) if progress else None
 
     def _evaluate_decisions(self, fit: _Fit, decisions: np.ndarray) -> Result:
@@ -195,7 +188,7 @@ class BatchRunner:
         return self._evaluate_on(fit, HeldOutEstimator(fit.svm, decoder), inputs)
 
     def _evaluate_model(self, fit: _Fit, solution: Solution) -> Result:
-        study, fold, outcome = self._study, fit.fold, outcome_of(fit.planned, solution, self._data)
+        study, fold, outcome = self.study, fit.fold, outcome_of(fit.planned, solution, self._data)
         svm = clone(fit.svm)
         svm._adopt(
             assemble(self._inputs, fold.train, svm._data_options().kernel, fit.plan, [outcome]), fold.sample
@@ -212,4 +205,4 @@ class BatchRunner:
     def _evaluate_on(self, fit: _Fit, svm: Any, inputs: list[Any]) -> Result:
         """`inputs` go straight to the SVM. Its predictions still need any transform of the targets undone."""
         estimator = with_final(fit.fold.wrappers, svm, transforms_features=False)
-        return self._study.evaluator.evaluate(estimator, inputs, fit.trial.split)
+        return self.study.evaluator.evaluate(estimator, inputs, fit.trial.split)

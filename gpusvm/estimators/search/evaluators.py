@@ -1,4 +1,8 @@
-"""The two things that a search does with a trained candidate: score it, or keep its predictions."""
+"""The two things that a search does with a trained candidate: score it, or keep its predictions.
+
+Each evaluator names the sets of `rows` that it asks about, and `evaluate` gets an input for each set. With
+`needs_model`, it wants more of an estimator than its answers for those rows.
+"""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -13,7 +17,10 @@ from sklearn.metrics import check_scoring, get_scorer
 from ...sklearn_compat import checked_score, params_for_rows, report_failed_fits, with_all_classes
 from ..classifiers import SVC, NuSVC
 from .held_out import HeldOutEstimator
-from .study import Result, Split, rows_of
+from .splits import Split, rows_of
+
+#: The keys that scikit-learn's result tables are built from, and "ending", which is None if the fit failed.
+Result = dict[str, Any]
 
 
 def metrics_by_name(scoring: Any) -> Mapping[str, Any] | None:
@@ -85,20 +92,18 @@ class Scoring:
 
     def _scores(self, estimator: Any, X: Any, y: Any, rows: np.ndarray) -> Any:
         y, params = rows_of(y, rows), params_for_rows(self.X, self.score_params, rows)
-        is_accuracy = self.scoring in (None, "accuracy") and type(getattr(estimator, "svm", estimator)) in (
-            SVC,
-            NuSVC,
-        )
+        svm = getattr(estimator, "svm", estimator)
+        is_accuracy = self.scoring in (None, "accuracy") and type(svm) in (SVC, NuSVC)
         scorer = _accuracy if is_accuracy and np.ndim(y) == 1 and not params else self.scorer
         return checked_score(estimator, X, y, scorer, params, self.error_score)
 
 
 @dataclass(frozen=True)
 class Predicting:
-    """`classes` is their number in all of y, for the methods that give each a column."""
+    """`classes` are those of all of y, for the methods that give each a column."""
 
     method: str
-    classes: int | None
+    classes: np.ndarray | None
 
     @property
     def needs_model(self) -> bool:
@@ -110,7 +115,8 @@ class Predicting:
     def evaluate(self, estimator: Any, inputs: Sequence[Any], split: Split) -> Result:
         predictions = getattr(estimator, self.method)(inputs[0])
         if self.classes is not None:
-            predictions = with_all_classes(estimator.classes_, predictions, self.classes, self.method)
+            columns = np.searchsorted(self.classes, estimator.classes_)  # a fold may lack some
+            predictions = with_all_classes(columns, predictions, len(self.classes), self.method)
         return {"predictions": predictions}
 
     def failure(self, estimator: Any, error: Exception) -> Result:

@@ -18,12 +18,12 @@ from ...sklearn_compat import check_parameters, has_callbacks, params_for_rows, 
 from ..targets import host_array
 from .evaluators import Scoring, metrics_by_name
 from .runner import converged, run_trials, warn_of_no_batching
+from .splits import numbered_splits
 from .study import Candidate, Findings, Study, Trial, svms_within
-from .validation import in_order, numbered_splits
+from .validation import in_order
 
 #: Candidates times splits. Their results alone take about a gigabyte.
 MOST_FITS = 1_000_000
-
 
 #: The values of the SVMs' parameters that have nothing beyond them, apart from 0 and infinity.
 _ENDS = {"nu": 1, "degree": 1, "max_iter": -1}

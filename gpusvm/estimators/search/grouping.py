@@ -22,7 +22,8 @@ from ..classifiers import SVC, NuSVC
 from ..one_class import OneClassSVM
 from ..regressors import SVR, NuSVR
 from ..training_input import is_user_function
-from .study import Candidate, Split, Study, Trial, Unbatched, rows_of, svms_within
+from .splits import Split, rows_of
+from .study import Candidate, Study, Trial, Unbatched, svms_within
 from .wrappers import final_estimator, final_prefix, fit_wrappers, transformed_features
 
 # Wider folds each want a cache of kernel values, which grows with the square of the rows that are stacked.
@@ -144,17 +145,13 @@ def _transformed(
     for trials in folds:
         split, estimator = trials[0].split, study.estimator_of(trials[0])
         X, y = rows_of(study.X, split.train), rows_of(split.y, split.train)
-        params, inputs = (
-            study.fit_params_for(split),
-            [rows_of(study.X, rows) for rows in study.evaluator.rows(split)],
-        )
+        params = study.fit_params_for(split)
+        inputs = [rows_of(study.X, rows) for rows in study.evaluator.rows(split)]
         try:
             wrappers, (X, y, weights) = fit_wrappers(estimator, X, y, params)
             # To be scored, training rows are transformed anew: TargetEncoder's `fit_transform` differs.
-            blocks = [
-                checked_matrix(X),
-                *(checked_matrix(transformed_features(wrappers, part)) for part in inputs),
-            ]
+            blocks = [X, *(transformed_features(wrappers, part) for part in inputs)]
+            blocks = [checked_matrix(block) for block in blocks]
         except Exception as error:  # the user's transformers may raise anything, or return no matrix
             unbatched.append(Unbatched(trials, f"the steps before the SVM failed with {error!r}"))
             continue
@@ -173,7 +170,7 @@ def _transformed(
 def _stacked(study: Study, matrices: Iterable[SharedMatrix]) -> Iterator[SharedMatrix]:
     stack: list[SharedMatrix] = []
     for shared in matrices:
-        X, svm = shared.X, final_estimator(study.estimator_of(shared.folds[0].trials[0]))
+        X, svm = shared.X, study.svm_of(shared.folds[0].trials[0])
         if sparse.issparse(X) or X.shape[1] > _WIDEST_STACKED:
             yield shared
             continue

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from .study import Findings, Result, Study, Trial
+from .evaluators import Result
+from .study import Findings, Study, Trial
 
 _FIELDS = {"test_scores": float, "train_scores": float, "fit_time": float, "score_time": float, "ending": int}
 

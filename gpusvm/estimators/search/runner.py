@@ -16,10 +16,11 @@ from ...solver import Ending
 from ..progress import status_display
 from ..workers import Workers
 from .batches import BatchRunner
+from .evaluators import Result
 from .grouping import shared_matrices
-from .study import Findings, Result, Study, Trial, Unbatched, svms_within
+from .study import Findings, Study, Trial, Unbatched, svms_within
 
-# Splits are drawn as they are needed, with about this many row numbers at a time.
+# Splits are drawn as they are needed, with about this many row numbers at a time: 32 MB of them.
 _ROWS_AT_ONCE = 1 << 22
 # A worker gets its trials in a few chunks, to even out the load, if each chunk still fills a GPU.
 _CHUNKS_PER_WORKER, _FULL_CHUNK = 8, 256

@@ -2,38 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-import numpy as np
 from sklearn.base import BaseEstimator
 
-from ...sklearn_compat import params_for_rows, split_rows, take_rows
+from ...sklearn_compat import params_for_rows, split_rows
 from ..base import BaseSVM
-
-#: The keys that scikit-learn's result tables are built from, and "ending", which is None if the fit failed.
-Result = dict[str, Any]
-
-
-def rows_of(values: Any, rows: np.ndarray) -> Any:
-    if values is None:
-        return None
-    return values[rows] if type(values) is np.ndarray else take_rows(values, rows)
-
-
-@dataclass(frozen=True, eq=False)
-class Split:
-    """One division of the rows. It has its own y, since a permutation test changes that."""
-
-    number: int
-    y: Any
-    train: np.ndarray
-    test: np.ndarray
-
-    @classmethod
-    def of(cls, number: int, y: Any, train: Any, test: Any) -> "Split":
-        """From a splitter's lists, masks or indices."""
-        sides = (np.asarray(side) for side in (train, test))
-        return cls(number, y, *(np.flatnonzero(side) if side.dtype == bool else side for side in sides))
+from .evaluators import Predicting, Result, Scoring
+from .splits import Split
+from .wrappers import final_estimator
 
 
 class Candidate(NamedTuple):
@@ -60,23 +37,6 @@ class Unbatched(NamedTuple):
     error: ValueError | None = None
 
 
-class Evaluator(Protocol):
-    """Turns a trained candidate into a result."""
-
-    @property
-    def needs_model(self) -> bool:
-        """Whether it wants more of an estimator than its predictions for `rows`."""
-
-    def rows(self, split: Split) -> list[np.ndarray]:
-        """The sets of rows that it asks an estimator about."""
-
-    def evaluate(self, estimator: Any, inputs: Sequence[Any], split: Split) -> Result:
-        """`inputs` is what to pass to `estimator` for each set of rows."""
-
-    def failure(self, estimator: Any, error: Exception) -> Result:
-        """The result of a fit that raised `error`, unless it is to be raised again."""
-
-
 @dataclass(frozen=True)
 class Study:
     """All that a search's trials share."""
@@ -84,10 +44,13 @@ class Study:
     candidates: Sequence[Candidate]
     X: Any
     fit_params: Mapping[str, Any]
-    evaluator: Evaluator
+    evaluator: Scoring | Predicting
 
     def estimator_of(self, trial: Trial) -> Any:
         return self.candidates[trial.candidate].estimator
+
+    def svm_of(self, trial: Trial) -> BaseSVM:
+        return final_estimator(self.estimator_of(trial))
 
     def evaluate(self, estimator: Any, split: Split) -> Result:
         """The result of a whole fitted estimator, which is given rows of the search's own X."""

@@ -11,18 +11,16 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state, indexable
 
-from ...sklearn_compat import check_arguments, row_count
+from ...sklearn_compat import check_arguments, row_count, shuffled_within_groups
 from ..targets import host_array
-from .evaluators import Predicting, Scoring
+from .evaluators import Predicting, Result, Scoring
 from .grouping import ROUTED_METADATA, gains_from_batching
 from .runner import converged, run_trials, warn_of_no_batching
-from .study import Candidate, Evaluator, Findings, Result, Split, Study, Trial, rows_of, svms_within
+from .splits import Split, numbered_splits
+from .study import Candidate, Findings, Study, Trial, svms_within
 
+#: As many as a search may have fits. The p-value is then as fine as 1e-6.
 MOST_PERMUTATIONS = 1_000_000
-
-
-def numbered_splits(pairs: Iterable[tuple[Any, Any]], y: Any) -> Iterator[Split]:
-    return (Split.of(number, y, train, test) for number, (train, test) in enumerate(pairs))
 
 
 def in_order(findings: Findings) -> list[Result]:
@@ -52,7 +50,7 @@ def _in_place_of(original: Any) -> Callable[[Callable[..., Any]], Callable[..., 
 
 
 def _run(
-    estimator: Any, X: Any, params: dict[str, Any] | None, evaluator: Evaluator,
+    estimator: Any, X: Any, params: dict[str, Any] | None, evaluator: Scoring | Predicting,
     splits: Iterable[Split], count: int, n_jobs: int | None, verbose: int,
 ) -> Findings:  # fmt: skip
     study = Study([Candidate(clone(estimator), {})], X, params or {}, evaluator)
@@ -117,12 +115,8 @@ def cross_val_predict(
     tested = np.concatenate([test for _, test in pairs])
     if not np.array_equal(np.sort(tested), np.arange(row_count(X))):
         raise ValueError("cross_val_predict only works for partitions: each row must be tested exactly once.")
-    classes = None
-    if method != "predict" and is_classifier(estimator) and np.ndim(y) == 1:
-        # Numbered, the classes say which columns a fold that lacks one has filled.
-        names, y = np.unique(y, return_inverse=True)
-        classes = len(names)
-    evaluator = Predicting(method, classes)
+    has_class_columns = method != "predict" and is_classifier(estimator) and np.ndim(y) == 1
+    evaluator = Predicting(method, np.unique(y) if has_class_columns else None)
     results = in_order(
         _run(estimator, X, params, evaluator, numbered_splits(pairs, y), len(pairs), n_jobs, verbose)
     )
@@ -130,16 +124,6 @@ def cross_val_predict(
     if isinstance(predictions[0], list):  # MultiOutputClassifier has an array for each target
         return [np.concatenate(target)[by_row] for target in zip(*predictions, strict=True)]
     return np.concatenate(predictions)[by_row]
-
-
-def _shuffled(y: Any, groups: Any, random: np.random.RandomState) -> Any:
-    """Labels change places only within their group."""
-    order = np.arange(row_count(y))
-    groups = np.zeros(len(order)) if groups is None else np.asarray(groups)
-    for group in np.unique(groups):
-        rows = np.flatnonzero(groups == group)
-        order[rows] = random.permutation(rows)
-    return rows_of(y, order)
 
 
 @_in_place_of(model_selection.permutation_test_score)
@@ -157,9 +141,8 @@ def permutation_test_score(
 
     def splits() -> Iterator[Split]:
         for permutation in range(n_permutations + 1):
-            labels = _shuffled(y, groups, random) if permutation else y
-            for fold, (train, test) in enumerate(cv.split(X, labels, groups)):
-                yield Split.of(permutation * folds + fold, labels, train, test)
+            labels = shuffled_within_groups(y, groups, random) if permutation else y
+            yield from numbered_splits(cv.split(X, labels, groups), labels, permutation * folds)
 
     scores = np.full((n_permutations + 1, folds), np.nan)
     for trial, result in _run(estimator, X, params, evaluator, splits(), scores.size, n_jobs, verbose):

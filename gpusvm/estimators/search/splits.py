@@ -1,0 +1,32 @@
+"""Divisions of the rows into those that train and those that test."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...sklearn_compat import take_rows
+
+
+def rows_of(values: Any, rows: np.ndarray) -> Any:
+    if values is None:
+        return None
+    return values[rows] if type(values) is np.ndarray else take_rows(values, rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """It has its own y, since a permutation test changes that."""
+
+    number: int
+    y: Any
+    train: np.ndarray
+    test: np.ndarray
+
+
+def numbered_splits(pairs: Iterable[tuple[Any, Any]], y: Any, first: int = 0) -> Iterator[Split]:
+    """From a splitter's lists, masks or indices."""
+    for number, pair in enumerate(pairs, first):
+        sides = map(np.asarray, pair)
+        yield Split(number, y, *(np.flatnonzero(side) if side.dtype == bool else side for side in sides))
