@@ -256,3 +256,15 @@ def test_a_released_schema_still_opens():
     _, schema = read_model(SAVED / "version_1" / "pipeline.gpusvm")
     assert schema.columns == (Column("a"), Column("colour", ("blue", "red")))
     assert (schema.target, schema.id_column, schema.missing) == ("kind", "name", "fill")
+
+
+@pytest.mark.parametrize("data", [X, SPARSE], ids=["dense", "sparse"])
+@pytest.mark.parametrize("kind", [SVC, SVR, OneClassSVM])
+def test_a_linear_model_of_weights_alone(tmp_path, kind, data):
+    model = kind(kernel="linear").fit(data, CLASSES)
+    expected = model.predict(X)
+    model.model_ = model.model_.over_weights()
+    gpusvm.save(model, tmp_path / "model")
+    np.testing.assert_allclose(gpusvm.load(tmp_path / "model").predict(X), expected, atol=1e-10)
+    with pytest.raises(ValueError, match="no support vectors"):
+        model.to_sklearn()

@@ -10,9 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from gpusvm.files.data.arrays import numpy_errors
-from gpusvm.files.errors import FileError, library_errors, quoted, require_memory
-from gpusvm.files.errors import damaged as damaged
-from gpusvm.files.errors import require as require
+from gpusvm.files.errors import FileError, library_errors, quoted, require, require_memory
 from gpusvm.matrices import canonical_csr
 
 VERSION = 2

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from gpusvm import kernels
-from gpusvm.files.models.archive import Part, damaged, require
+from gpusvm.files.errors import damaged, require
+from gpusvm.files.models.archive import Part
 
 #: Of a kernel once it is multiplied out. Nested products of sums would otherwise grow without bound.
 MOST_KERNEL_FACTORS = 10_000
@@ -16,11 +17,8 @@ MOST_KERNEL_FACTORS = 10_000
 def stored_kernel(kernel: Any) -> dict[str, Any]:
     if type(kernel) in (kernels.Sum, kernels.Product):
         function = "sum" if type(kernel) is kernels.Sum else "product"
-        return {
-            "function": function,
-            "left": stored_kernel(kernel.left),
-            "right": stored_kernel(kernel.right),
-        }
+        left, right = stored_kernel(kernel.left), stored_kernel(kernel.right)
+        return {"function": function, "left": left, "right": right}
     if type(kernel) is kernels.Scaled:
         return {"function": "scaled", "scale": float(kernel.scale), "kernel": stored_kernel(kernel.kernel)}
     if type(kernel) in kernels.BY_NAME.values():
@@ -44,11 +42,8 @@ def _kernel_and_size(stored: dict[str, Any]) -> tuple[kernels.Kernel, int, int]:
     function = part.choice("function", {*kernels.BY_NAME, "sum", "product", "scaled"})
     if function in kernels.BY_NAME:
         kind = kernels.BY_NAME[function]
-        return (
-            kind(**{name: part.value(name, type(getattr(kind, name))) for name in kind.parameter_names()}),
-            1,
-            1,
-        )
+        parameters = {name: part.value(name, type(getattr(kind, name))) for name in kind.parameter_names()}
+        return kind(**parameters), 1, 1
     if function == "scaled":
         kernel, products, factors = _kernel_and_size(part.value("kernel", dict))
         return kernels.Scaled(part.value("scale", float), kernel), products, factors

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 
@@ -50,5 +49,5 @@ def in_target_units(model: Any, predictions: np.ndarray) -> np.ndarray:
 
 def output_count(model: Any) -> int:
     """Predictions for one row: more than 1 for a multi-label or multi-output model, fitted in Python."""
-    svm = svm_of(model)
-    return 1 if is_classifier(svm) and svm.model_.decoder.scheme != "multilabel" else len(svm.intercept_)
+    fitted = svm_of(model).model_
+    return 1 if fitted.class_decoder and fitted.decoder.scheme != "multilabel" else len(fitted.summaries)

@@ -10,15 +10,17 @@ from sklearn.base import is_classifier
 
 from gpusvm.estimators import ESTIMATORS, OneClassSVM
 from gpusvm.estimators.targets import MOST_CLASSES
-from gpusvm.files.errors import library_errors
-from gpusvm.files.models.archive import Part, matrix_arrays, require
+from gpusvm.files.errors import library_errors, require
+from gpusvm.files.models.archive import Part, matrix_arrays
 from gpusvm.files.models.parameters import (
     restored_kernel,
     restored_parameters,
     stored_kernel,
     stored_parameters,
 )
+from gpusvm.kernels import Linear
 from gpusvm.prediction import ROUND, SUMMARY, ClassDecoder, Expansion, Model, OutlierDecoder, ValueDecoder
+from gpusvm.sklearn_compat import check_parameters
 from gpusvm.solver import Ending
 
 # These names are the file's. They stay as they are when the solver's change.
@@ -28,15 +30,7 @@ _ENDINGS = {
     "step limit": Ending.STEP_LIMIT,
     "time limit": Ending.TIME_LIMIT,
 }
-_SUMMARIES = {
-    "steps": "i8",
-    "rounds": "i8",
-    "kernel_values": "f8",
-    "violation": "f8",
-    "gap": "f8",
-    "dual": "f8",
-    "squared_norm": "f8",
-}
+_SUMMARIES = ("steps", "rounds", "kernel_values", "violation", "gap", "dual", "squared_norm")
 _HISTORY = ("objective", "violation")
 _SCHEMES = ("ovo", "dag", "ovr", "ecoc", "multilabel")
 
@@ -98,11 +92,13 @@ def restored_svm(part: Part, features: int) -> Any:
     estimator = ESTIMATORS[part.choice("type", ESTIMATORS)]()
     parameters = restored_parameters(part)
     with library_errors():
-        estimator.set_params(**parameters)._validate_params()
+        check_parameters(estimator.set_params(**parameters))
 
     rows, support = part.count("training_rows"), part.array("support", "i4", None)
-    require(((support >= 0) & (support < rows)).all() and len(np.unique(support)) == len(support), "support")
     expansion = _expansion(part, support, features)
+    # A linear model may keep its weights in place of any training rows.
+    own_rows = support[:0] if expansion.kernel == Linear() and (support == -1).all() else support
+    require(len(np.unique(own_rows[(own_rows >= 0) & (own_rows < rows)])) == len(own_rows), "support")
     outputs = len(expansion.intercepts)
     require(expansion.kernel is not None or rows == features, "training_rows")
     require(outputs == 1 or not isinstance(estimator, OneClassSVM), "shape of intercepts")
@@ -110,7 +106,7 @@ def restored_svm(part: Part, features: int) -> Any:
     decoder = _decoder(part, outputs) if is_classifier(estimator) else None
     groups = len(decoder.classes) if decoder and decoder.scheme != "multilabel" else 1
     counts = part.array("support_counts", "i4", groups)
-    require(counts.min() >= 0 and counts.sum(dtype=np.int64) == len(support), "support_counts")
+    require(counts.min() >= 0 and counts.sum(dtype=np.int64) == len(own_rows), "support_counts")
     require(re.fullmatch(r"[ -~]*", part.value("device", str)), "device")
 
     estimator.model_ = Model(
@@ -172,8 +168,8 @@ def _summaries(part: Part, outputs: int) -> np.ndarray:
     require(set(names) <= set(_ENDINGS) and places.min() >= 0 and int(places.max()) < len(names), "endings")
     summaries = np.zeros(outputs, SUMMARY)
     summaries["ending"] = np.array([_ENDINGS[name] for name in names])[places]
-    for name, dtype in _SUMMARIES.items():
-        summaries[name] = part.array(f"summary.{name}", dtype, outputs, finite=False)
+    for name in _SUMMARIES:
+        summaries[name] = part.array(f"summary.{name}", SUMMARY[name].name, outputs, finite=False)
     return summaries
 
 
