@@ -10,9 +10,9 @@ RARE, SPARE = -1, -2
 
 # Five folds cost four more fits. Beyond this many rows, two folds of a third each have enough to calibrate.
 _MANY_ROWS = 5000
-_BINS = 64
-_LEAST_SLOPE = 1e-6
-_NEWTON_STEPS = 60
+_BINS = 64  # for each side; near the mean, a bin is 1/32 of a standard deviation wide
+_LEAST_SLOPE = 1e-6  # any positive slope keeps the order of the decision values
+_NEWTON_STEPS = 60  # a guard, like LIBSVM's 100
 
 
 def calibration_folds(
@@ -44,8 +44,8 @@ def fit_sigmoids(held_out: Tasks, decisions: np.ndarray, owners: np.ndarray, out
     x = x / np.where(weights > 0, weights, 1)
     weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     # Platt's targets stop short of 0 and 1, which keeps the slope finite on separable data.
-    doubt = 1 / (np.bincount(sides, held_out.weights > 0, 2 * outputs).reshape(outputs, 2) + 2)
-    targets = np.column_stack([doubt[:, 0], 1 - doubt[:, 1]]).repeat(_BINS, axis=1)
+    smoothing = 1 / (np.bincount(sides, held_out.weights > 0, 2 * outputs).reshape(outputs, 2) + 2)
+    targets = np.column_stack([smoothing[:, 0], 1 - smoothing[:, 1]]).repeat(_BINS, axis=1)
 
     prior = np.clip((weights * targets).sum(axis=1), 1e-12, 1 - 1e-12)
     flat = np.column_stack([np.full(outputs, _LEAST_SLOPE), np.log(prior / (1 - prior))])

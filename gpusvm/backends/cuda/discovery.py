@@ -95,10 +95,8 @@ def _tested_gpu(index: int) -> Kernels:
         if index >= (count := runtime.device_count()):
             raise Unusable(f"there is no GPU {index}; CUDA sees {count}, numbered from 0.")
         kernels = Kernels(runtime.CupyRuntime(index))
-        wide, values = (
-            arrays.upload(kernels.runtime, np.array([1.5])),
-            arrays.empty(kernels.runtime, 1, np.float32),
-        )
+        wide = arrays.upload(kernels.runtime, np.array([1.5]))
+        values = arrays.empty(kernels.runtime, 1, np.float32)
         kernels.launch("narrow", (), (1,), 32, wide=wide, count=1, values=values)
         if arrays.read(kernels.runtime, values)[0] != 1.5:
             raise Unusable("a test kernel gave a wrong result.")

@@ -12,6 +12,7 @@ from .launch import Kernels, blocks
 #: Kernels that give each row a warp run with this many threads, so a block has this many rows.
 THREADS, ROWS_PER_BLOCK = 256, 8
 
+# Host rows go up in parts of this size: large enough that a copy's fixed cost does not count.
 _STAGING_BYTES = 128 << 20
 
 
@@ -28,10 +29,8 @@ def _convert(
     """Values, norms and device bytes. Values that do not fit stay in host memory, and kernels stream them."""
     runtime, (count, width) = kernels.runtime, X.shape
     on_host = 8 * X.size > room
-    values, norms = (
-        arrays.empty(runtime, X.size, np.float64, on_host),
-        arrays.empty(runtime, count, np.float64),
-    )
+    values = arrays.empty(runtime, X.size, np.float64, on_host)
+    norms = arrays.empty(runtime, count, np.float64)
     on_device = None if center is None else arrays.upload(runtime, center)
     local = getattr(X, "gpu", None) == runtime.name
     step = count if local else max(min(_STAGING_BYTES, room) // (8 * width), 1)
