@@ -9,6 +9,8 @@ __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS<Real, PER>) kernel_m
     int vectors,
     Points<Real> points,
     int count,
+    Gaps gaps,
+    double reach,
     Real* matrix  // out: vectors x count
 ) {
   __shared__ Tile<Real, PER> tile;
@@ -20,8 +22,8 @@ __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS<Real, PER>) kernel_m
   }
   __syncthreads();
 
-  Real values[PER][PER];
-  kernel_tile(tile, evaluator, points, 1.0, values);
+  Real values[PER][PER] = {};
+  if (!is_beyond(tile, gaps, reach)) kernel_tile(tile, evaluator, points, 1.0, values);
   for_each_value(values, [&](int source, int target, Real value) {
     const long long vector = first_vector + source, point = first_point + target;
     if (vector < vectors && point < count) matrix[vector * count + point] = value;

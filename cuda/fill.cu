@@ -34,14 +34,3 @@ __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS<Real, PER>) fill(
     if (mirror && row < column) stored[column * cache.stride + row] = dot;
   });
 }
-
-// A thread for each index. The indices are distinct.
-__global__ void scatter(
-    int* destination,  // out
-    const int* indices,
-    const int* values,
-    int count
-) {
-  const int at = blockIdx.x * blockDim.x + threadIdx.x;
-  if (at < count) destination[indices[at]] = values[at];
-}

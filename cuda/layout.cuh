@@ -26,6 +26,7 @@ struct Job {
   double reduction;
   double margin;
   double travel[2];
+  double reach;
   double error_ratio;
 };
 
@@ -75,6 +76,13 @@ struct Cache {
   double* dots64;
   const int* slot;
   const int* column;
+  long long stride;
+};
+
+struct Gaps {
+  const int* of_targets;
+  const int* of_sources;
+  const float* table;
   long long stride;
 };
 

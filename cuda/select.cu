@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(256) select_members(
   const Job job = jobs[blockIdx.y];
   Status& status = wave.status[job.problem];
   const int* order = wave.order + wave.offsets[job.problem];
-  int* members = wave.members + (long long)job.problem * wave.capacity;
+  int* members = wave.members + job.first;
   const int active = status.active, thread = blockIdx.x * blockDim.x + threadIdx.x;
 
   if (active <= job.width) {
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(256) select_members(
       const int variable = order[position], flags = wave.flags[variable];
       const double gradient = wave.gradient[variable];
       if (group_of(flags) != group || (flags & KEPT)) continue;
-      count += is_shrinkable(flags, gradient, status, 0.0);
+      count += is_shrinkable(flags, gradient, status, job.margin);
       if (flags & CAN_RISE) rising.offer(-gradient, position);
       if (flags & CAN_FALL) falling.offer(gradient, position);
     }

@@ -237,6 +237,21 @@ __device__ __forceinline__ void kernel_tile(Tile<Real, PER>& tile, const Evaluat
   });
 }
 
+// Whether all of the tile's pairs lie beyond `reach`, so that their values are negligible. It is a barrier.
+template <class Real, int PER>
+__device__ __forceinline__ bool is_beyond(const Tile<Real, PER>& tile, const Gaps& gaps, double reach) {
+  if (!gaps.stride) return false;
+  constexpr int SIDE = Tile<Real, PER>::SIDE, SHARE = SIDE * SIDE / TILE_THREADS;
+  const float* column = gaps.table + gaps.of_sources[tile.source_rows[threadIdx.x % SIDE]];
+  const int* targets = tile.target_rows + threadIdx.x / SIDE * SHARE;
+  bool is_near = false;
+#pragma unroll 1
+  for (int t = 0; t < SHARE && !is_near; t++) {
+    is_near = column[gaps.of_targets[targets[t]] * gaps.stride] < reach;
+  }
+  return !__syncthreads_or(is_near);
+}
+
 // Calls put(source place, target place, value) for each of this thread's values.
 template <class Real, int PER, class Put>
 __device__ __forceinline__ void for_each_value(const Real (&values)[PER][PER], Put put) {

@@ -6,7 +6,8 @@ template <class Real, int PER>
 __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS<Real, PER>) update(
     Wave wave,  // in/out: the gradient at positions [first, last) of each job's order
     const Job* jobs,
-    Evaluator<Real> evaluator
+    Evaluator<Real> evaluator,
+    Gaps gaps
 ) {
   constexpr int SIDE = Tile<Real, PER>::SIDE;
   __shared__ Tile<Real, PER> tile;
@@ -32,6 +33,7 @@ __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS<Real, PER>) update(
       coefficients[threadIdx.x] = source < sources ? wave.source_coefficients[offset + source] : 0;
     }
     __syncthreads();
+    if (is_beyond(tile, gaps, jobs[blockIdx.y].reach)) continue;
     Real values[PER][PER];
     kernel_tile(tile, evaluator, evaluator.points, wave.gamma[job.problem], values);
 #pragma unroll

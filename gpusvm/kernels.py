@@ -38,8 +38,8 @@ __all__ = [
 Products = list[tuple[float, list["Elementary"]]]
 
 
-# Beyond this γ‖x‖², float64 keeps under 12 digits of the RBF kernel of two near rows.
-_CANCELLING_EXTENT = 512
+# Beyond this γ‖x‖², float64 keeps under 11 digits of the RBF kernel of two near rows.
+_CANCELLING_EXTENT = 2048
 
 
 class Roundings(NamedTuple):
@@ -136,6 +136,17 @@ class Kernel:
         ]
         return Formula(backend.upload(np.array(table, FACTOR)), len(table), near)
 
+    def reach(self, gamma: np.ndarray, value: float) -> np.ndarray:
+        """For a kernel of distances: the squared distance beyond which each product is under `value`."""
+        with np.errstate(divide="ignore", over="ignore"):
+            reaches = [
+                np.min(
+                    [factor.reach_of(-math.log(value) / (factor.gamma * gamma)) for factor in factors], axis=0
+                )
+                for _, factors in self.products()
+            ]
+        return np.max(reaches, axis=0)
+
     def near(self, norm: float, gamma: float, dtype: DTypeLike) -> float:
         """`Formula.near` for rows whose squared norms reach `norm`."""
         factors = self.factors()
@@ -196,6 +207,10 @@ class Elementary(Kernel):
         """Each row's s and r, with |k| ≤ sᵢsⱼ and an error of at most rᵢ + rⱼ roundings of sᵢsⱼ."""
         raise NotImplementedError
 
+    def reach_of(self, exponent: np.ndarray) -> np.ndarray:
+        """For a function of the distance: the squared distance at which it is exp(−γ·exponent)."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class Linear(Elementary):
@@ -254,6 +269,9 @@ class RBF(Elementary):
             )
         return 1.0, count + (EXP_ROUNDINGS + 2) / 2
 
+    def reach_of(self, exponent: np.ndarray) -> np.ndarray:
+        return exponent
+
 
 @dataclass(frozen=True)
 class Laplace(Elementary):
@@ -267,6 +285,9 @@ class Laplace(Elementary):
         extent = gamma * np.sqrt(rows.norms)
         far = np.max(rows.distance) * np.minimum(extent / math.sqrt(rows.near), 1 / rows.near)
         return 1.0, far + extent + (rows.differences + EXP_ROUNDINGS + 2) / 2
+
+    def reach_of(self, exponent: np.ndarray) -> np.ndarray:
+        return exponent**2
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,31 @@ def on_columns(X: Matrix, columns: np.ndarray) -> Matrix:
     return narrow
 
 
+def first_copies(X: Matrix, norms: np.ndarray, least_share: float) -> np.ndarray | None:
+    """For each row the first that equals it, or None if under that share of the rows repeat another."""
+    count, width = X.shape
+    if np.count_nonzero(np.diff(np.sort(norms)) == 0) < least_share * count:
+        return None
+    # Not by BLAS, whose sums may differ between two equal rows.
+    probe, step = (
+        np.random.default_rng(0).random(width),
+        max(_CHUNK * count // X.size, 1) if X.size else count,
+    )
+    parts = (part.to_numpy() if isinstance(part, DeviceMatrix) else part for part in row_chunks(X, step))
+    hashes = np.concatenate(
+        [part @ probe if sparse.issparse(part) else np.einsum("ij,j->i", part, probe) for part in parts]
+    )
+    _, firsts, places = np.unique(hashes, return_index=True, return_inverse=True)
+    if count - len(firsts) < least_share * count:
+        return None
+    firsts = firsts[places].astype(np.int32)
+    repeated = np.flatnonzero(firsts != np.arange(count))
+    for rows in np.array_split(repeated, len(repeated) // step + 1):
+        differing = rows[(X[rows] != X[firsts[rows]]).nonzero()[0]]
+        firsts[differing] = differing
+    return firsts
+
+
 def _sparse_moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     (count, width), lengths = X.shape, np.diff(X.indptr)
     owners = np.repeat(np.arange(count), lengths)

@@ -58,6 +58,14 @@ def error_bounds(kernel: Kernel, rows: RowSizes, gamma: Any, dtype: Any, near: f
     return ErrorBounds(scales, errors)
 
 
+def negligible_beyond(kernel: Kernel, gamma: Any, dtype: Any) -> np.ndarray:
+    """The squared distance from which a value may be left out: it is under one rounding.
+
+    That is inside `error_bounds`, which allow any value of a distance kernel several.
+    """
+    return kernel.reach(np.asarray(gamma), float(np.finfo(dtype).eps) / 2)
+
+
 def largest_value(kernel: Kernel, norm: float, gamma: float) -> float:
     """No kernel value is greater, between rows whose squared norms reach `norm`."""
     if kernel.is_bounded:

@@ -14,7 +14,8 @@ ROOT = Path(__file__).parents[1]
 #: From the top. `__init__` is the public interface, which the command line uses as any program would.
 LAYERS = [
     "__main__", "cli", "__init__", "plots", "files", "estimators", "prediction", "problems", "solver",
-    "precision", "kernels", "loaded_rows", "matrices", "backends", "kernel_functions", "sklearn_compat",
+    "precision", "cells", "kernels", "loaded_rows", "matrices", "backends", "kernel_functions",
+    "sklearn_compat",
 ]  # fmt: skip
 
 

@@ -34,7 +34,10 @@ FROM_SCRATCH = -1
 JOB = np.dtype(
     [
         ("problem", "i4"),
-        ("first", "i4"),  # collect, update: a range of positions in the problem's `order`
+        (
+            "first",
+            "i4",
+        ),  # collect, update: a range of positions in `order`; select: where its `members` begin
         ("last", "i4"),
         ("level", "i4"),  # shrink, collect, update: which snapshot
         ("width", "i4"),  # select, descend: the size of the working set
@@ -43,8 +46,9 @@ JOB = np.dtype(
         ("tolerance", "f8"),  # descend: a violation that needs no step
         ("goal", "f8"),  # descend: stop at this violation,
         ("reduction", "f8"),  # or at this share of the starting violation
-        ("margin", "f8"),  # shrink: how far beyond the extremes an inactive variable must lie
+        ("margin", "f8"),  # select, shrink: how far beyond the extremes an inactive variable must lie
         ("travel", "f8", (2,)),  # shrink: it must lie further by the error of updates with this travel
+        ("reach", "f8"),  # update: the gap beyond which sources may be left out
         ("error_ratio", "f8"),  # measure: the error of float64 as a share of the wave's `errors`
     ],
     align=True,
@@ -115,6 +119,19 @@ class Cache(NamedTuple):
     slot: Array
     column: Array
     stride: int
+
+
+class Gaps(NamedTuple):
+    """Rows s and t have a squared distance of at least `table[of_targets[t], of_sources[s]]`."""
+
+    of_targets: Array
+    of_sources: Array
+    table: Array  # float32
+    stride: int  # 0 means that nothing is known
+
+
+#: Targets are grouped by this many positions of a job, to choose the sources that they can leave out.
+GROUP = 64
 
 
 class Evaluator(NamedTuple):

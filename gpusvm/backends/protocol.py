@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
-from .layout import Array, Cache, Evaluator, Formula, Points, Terms, Wave
+from .layout import Array, Cache, Evaluator, Formula, Gaps, Points, Terms, Wave
 
 #: A NumPy array, canonical CSR, or a `DeviceMatrix`.
 Matrix = Any
@@ -29,6 +29,7 @@ class Profile:
     first_width: int  # the working set of a problem's first round
     capacity: int  # the largest working set
     wave_problems: int  # the most problems in a wave
+    most_blocks: int  # the most working sets of one problem in a round
     resident_grams: int  # the most working-set matrices that exist at once
     cache_work: int  # multiply-adds per kernel value from which reading one beats computing it
     rate: float  # multiply-adds a second; rough, and never taken from a timing
@@ -51,7 +52,11 @@ class Backend(Protocol):
     def upload(self, array: np.ndarray) -> Array:
         """`array` in the back end's memory. The two may share storage."""
 
-    def write(self, destination: Array, array: np.ndarray) -> None: ...
+    def write(self, destination: Array, array: np.ndarray) -> None:
+        """To the front of `destination`."""
+
+    def gather(self, source: Array, indices: np.ndarray, destination: Array) -> Array:
+        """Copy these float64 entries to the front of `destination`, and return that."""
 
     def scatter(self, destination: Array, indices: np.ndarray, values: np.ndarray) -> None: ...
 
@@ -110,8 +115,11 @@ class Backend(Protocol):
     def collect(self, wave: Wave, jobs: np.ndarray) -> None:
         """List as sources the variables of a range that differ from a snapshot."""
 
-    def update(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator) -> None:
-        """Add K[range, sources] · coefficients to the gradient, or to p if FROM_SCRATCH."""
+    def update(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator, gaps: Gaps | None = None) -> None:
+        """Add K[range, sources] · coefficients to the gradient, or to p if FROM_SCRATCH.
+
+        Sources whose gap to a target is beyond the job's reach may be left out of its sum.
+        """
 
     def update_linear(self, wave: Wave, jobs: np.ndarray, points: Points) -> None:
         """`update` for the linear kernel: sum the sources into one vector, then take products with it."""
@@ -123,7 +131,14 @@ class Backend(Protocol):
         """An outputs x vectors matrix, ready for `expand`."""
 
     def expand(
-        self, points: Points, vectors: Points, formula: Formula, terms: Terms, outputs: int
+        self,
+        points: Points,
+        vectors: Points,
+        formula: Formula,
+        terms: Terms,
+        outputs: int,
+        gaps: Gaps | None = None,
+        reach: float = 0.0,
     ) -> np.ndarray:
         """coefficients · K(vectors, points), as a host array of outputs x points in float64."""
 

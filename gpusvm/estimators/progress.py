@@ -77,4 +77,4 @@ def progress_display(verbose: bool | int) -> Iterator[Callable[[Progress], None]
 
 def _status_of(progress: Progress) -> str:
     done = f"{progress.finished:,} of {progress.problems:,} problems, " if progress.problems > 1 else ""
-    return f"{done}{progress.steps:,} steps, violation {progress.violation:.2g}"
+    return f"{done}{progress.steps:,} steps, duality gap {100 * progress.gap:.3g}%"

@@ -1,35 +1,19 @@
 """An expansion's decision values, a chunk of rows at a time, so that memory does not grow with X."""
 
-import os
-import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from ..backends import backend_for, gpu_index
-from ..backends.cuda import discovery
 from ..backends.cuda.device_matrix import DeviceMatrix
-from ..backends.layout import Terms
-from ..backends.protocol import Backend, Matrix, value_work
-from ..loaded_rows import LoadedRows
-from ..matrices import dense_if_cheap, on_columns, row_chunk, row_chunks
-from ..precision import UNDERFLOW, error_bounds, float32_will_do, require_no_overflow
+from ..backends.protocol import Matrix
+from ..cells import Cells, can_order
+from ..matrices import on_columns, row_chunks
 from ..solver import costs
-from ..solver.memory import DECISION_BYTES, Limit, MemoryPlan, TooLarge, host_budget, with_retries
-from ..solver.settings import Event, overrides
+from ..solver.memory import DECISION_BYTES, Limit, host_budget, with_retries
+from ..solver.settings import overrides
 from .expansion import Expansion
-
-# A chunk has a multiple of this many rows, which fills the widest tile of either back end.
-_TILE_ROWS = 64
-# For each entry of a row: a copy in float64, another about the center and one in float32, with their indices.
-_DENSE_ENTRY_BYTES, _SPARSE_ENTRY_BYTES = 24, 40
-# Decision values spread over a few units, so the sum of the outputs' error bounds is about the share of rows
-# that float32 leaves in doubt. It is not tried beyond this.
-_MOST_DOUBT = 1.0
-
-_cpu_has_predicted = threading.Event()
+from .on_device import DENSE_ENTRY_BYTES, SPARSE_ENTRY_BYTES, Evaluation, RowCells
 
 
 def decision_chunks(
@@ -38,7 +22,7 @@ def decision_chunks(
     """Rows x outputs for consecutive rows. With `signs_only`, a value may be rough where its sign is sure."""
     if sparse.issparse(X) and expansion.narrowed:
         columns, narrowed = expansion.narrowed
-        row_bytes = (_DENSE_ENTRY_BYTES + _SPARSE_ENTRY_BYTES) * (X.nnz // X.shape[0] + 1)
+        row_bytes = (DENSE_ENTRY_BYTES + SPARSE_ENTRY_BYTES) * (X.nnz // X.shape[0] + 1)
         for rows in row_chunks(X, max(host_budget(limit) // 2 // row_bytes, 1)):
             yield from _chunks(narrowed, on_columns(rows, columns), device, limit, signs_only)
     else:
@@ -51,160 +35,36 @@ def _chunks(
     is_product = expansion.kernel is None or not expansion.coefficients.nnz
     if is_product or (expansion.goes_through_w and not isinstance(X, DeviceMatrix)):
         entries = X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
-        row_bytes = _DENSE_ENTRY_BYTES * entries + DECISION_BYTES * len(expansion.intercepts)
-        for rows in row_chunks(X, max(min(host_budget(limit), host_budget(None)) // 2 // row_bytes, 1)):
-            yield expansion.by_product(rows)
-        return
-    evaluation = _Evaluation(
-        expansion.over_weights if expansion.goes_through_w else expansion, X, device, limit, signs_only
-    )
+        yield from map(expansion.by_product, _host_chunks(X, entries, expansion, limit))
+    elif expansion.goes_through_w:
+        yield from _evaluated(Evaluation(expansion.over_weights, X, device, limit, signs_only), X)
+    elif _may_skip(expansion, X, limit) and expansion.in_spatial_order:
+        ordered, vector_cells = expansion.in_spatial_order
+        for rows in _host_chunks(X, X.shape[1], expansion, limit):
+            cells = Cells.of(rows)
+            known = RowCells(
+                cells.of_row[cells.order],
+                vector_cells.of_row[vector_cells.order],
+                cells.gaps_to(vector_cells),
+            )
+            evaluation = Evaluation(ordered, rows[cells.order], device, limit, signs_only, known)
+            yield np.concatenate(list(_evaluated(evaluation, rows)))[np.argsort(cells.order)]
+    else:
+        yield from _evaluated(Evaluation(expansion, X, device, limit, signs_only), X)
+
+
+def _host_chunks(X: Matrix, entries: int, expansion: Expansion, limit: Limit) -> Iterator[Matrix]:
+    row_bytes = DENSE_ENTRY_BYTES * entries + DECISION_BYTES * len(expansion.intercepts)
+    return row_chunks(X, max(min(host_budget(limit), host_budget(None)) // 2 // row_bytes, 1))
+
+
+def _may_skip(expansion: Expansion, X: Matrix, limit: Limit) -> bool:
+    """Whether there is enough work to pay for ordering the rows and the vectors, and room for it."""
+    least = overrides().ordered_from or costs.LEAST_ORDERED_ROWS
+    is_large = min(X.shape[0], expansion.vectors.shape[0]) >= least
+    return is_large and can_order(expansion.vectors, host_budget(limit, 32 * expansion.vectors.size) / 4)
+
+
+def _evaluated(evaluation: Evaluation, X: Matrix) -> Iterator[np.ndarray]:
     while evaluation.done < X.shape[0]:
         yield with_retries(evaluation.next_chunk)
-
-
-def backend_for_prediction(device: str, X: Matrix, work: float) -> Backend:
-    """As for a fit, except that a model from a GPU machine predicts on the CPU of a machine with no GPU."""
-    if device != "cpu" and not isinstance(X, DeviceMatrix):
-        gpu_index(device)
-        if device == "auto" and work < costs.SMALL_PREDICTION_WORK:
-            # The CPU, unless a GPU is ready and the CPU is not: compiling its loops can take seconds.
-            device = "cpu" if _cpu_has_predicted.is_set() else discovery.opened_gpu() or "cpu"
-        elif not discovery.gpu_present():
-            device = "cpu"
-    backend = backend_for(device, X)
-    if backend.profile.on_host:
-        _cpu_has_predicted.set()
-    return backend
-
-
-@dataclass
-class _LoadedExpansion:
-    """What stays on a device between calls: loading costs more than predicting a few rows."""
-
-    vectors: LoadedRows
-    terms: Terms
-    terms_bytes: int
-    masses: np.ndarray | None = None  # outputs x 2: Σ|coefficient|·error and Σ|coefficient|·scale in float32
-
-
-class _Evaluation:
-    """One call's work on a back end."""
-
-    def __init__(self, expansion: Expansion, X: Matrix, device: str, limit: Limit, signs_only: bool) -> None:
-        assert expansion.kernel is not None
-        self._expansion, self._kernel, self._X, self._limit = expansion, expansion.kernel, X, limit
-        self._outputs, self._vectors = expansion.coefficients.shape
-        per_value = value_work(expansion.vectors.size / self._vectors, sparse.issparse(expansion.vectors))
-        self._row_work = self._vectors * per_value + expansion.coefficients.nnz
-        work = X.shape[0] * self._row_work
-        self._backend = backend_for_prediction(device, X, work)
-        self._key = self._backend.name, os.getpid()  # a GPU's memory does not survive a fork
-        precision = overrides().precision
-        self._tries_float32 = signs_only and (
-            work > costs.LEAST_FLOAT32_WORK if precision is None else precision == np.float32
-        )
-        self._memory: MemoryPlan | None = None
-        self.done = 0
-
-    def next_chunk(self, failures: int) -> np.ndarray:
-        X, (count, width), held = self._X, self._X.shape, self._expansion.loaded
-        if failures:
-            held.pop(self._key, None)
-            self._backend.release_scratch()
-            self._tries_float32 = False
-        if failures or self._memory is None:
-            is_ready = self._key in held and not self._tries_float32
-            needed = self._row_bytes(width) + (0 if is_ready else 32 * self._expansion.vectors.size)
-            self._memory = MemoryPlan(self._backend, self._limit, needed, failures)
-            # With no limit, what was loaded before is already missing from the free memory.
-            self._is_paid_for = self._limit is None and self._key in held
-        loaded = held.get(self._key) or held.setdefault(self._key, self._load(self._memory))
-        is_dense = (
-            not sparse.issparse(X) or loaded.vectors.center is not None or not loaded.vectors.exact.sparse
-        )
-        self._tries_float32 = self._tries_float32 and self._prepare_float32(loaded, self._memory)
-        rows = row_chunk(
-            X, self.done, self._chunk_rows(loaded, self._memory, width if is_dense else X.nnz // count)
-        )
-        values = self._values(rows, loaded)
-        self.done += rows.shape[0]
-        return values.T
-
-    def _load(self, memory: MemoryPlan) -> _LoadedExpansion:
-        backend, coefficients = self._backend, self._expansion.coefficients
-        vectors = dense_if_cheap(self._expansion.vectors, memory.for_rows)
-        rows = LoadedRows.of(vectors, backend, memory.for_rows, self._kernel.uses_distances_only)
-        size = 12 * coefficients.nnz + 16 * self._vectors + 8 * self._outputs
-        # On the host these are part of the model.
-        loaded = _LoadedExpansion(rows, backend.terms(coefficients), size * (not backend.profile.on_host))
-        backend.release_scratch()
-        return loaded
-
-    def _prepare_float32(self, loaded: _LoadedExpansion, memory: MemoryPlan) -> bool:
-        vectors = loaded.vectors
-        if (
-            loaded.masses is None
-            and vectors.float32_bytes <= memory.for_float32_rows
-            and self._suits_float32(vectors)
-        ):
-            vectors.points(self._backend, np.float32)
-            self._backend.release_scratch()
-            loaded.masses = abs(self._expansion.coefficients) @ self._float32_bounds(vectors)[::-1].T
-        return loaded.masses is not None
-
-    def _suits_float32(self, rows: LoadedRows) -> bool:
-        return float32_will_do(self._kernel, rows.sizes, self._expansion.gamma)
-
-    def _float32_bounds(self, rows: LoadedRows) -> np.ndarray:
-        """The scales, then the errors."""
-        gamma = self._expansion.gamma
-        bounds = error_bounds(
-            self._kernel, rows.sizes, gamma, np.float32, self._kernel.near(rows.norm, gamma, np.float32)
-        )
-        return np.array(np.broadcast_arrays(*bounds, rows.sizes.norms)[:2])
-
-    def _row_bytes(self, entries: int) -> int:
-        entry_bytes = _SPARSE_ENTRY_BYTES if sparse.issparse(self._X) else _DENSE_ENTRY_BYTES
-        expanding = self._backend.expand_bytes(self._vectors, self._outputs)
-        return entry_bytes * (entries + 2) + DECISION_BYTES * self._outputs + expanding
-
-    def _chunk_rows(self, loaded: _LoadedExpansion, memory: MemoryPlan, entries: int) -> int:
-        profile, row_bytes = self._backend.profile, self._row_bytes(entries)
-        room = memory.budget - (0 if self._is_paid_for else loaded.vectors.bytes + loaded.terms_bytes)
-        if room < row_bytes:
-            raise TooLarge.of("Predicting one row", row_bytes, room, "use a smaller model")
-        rows = min(
-            profile.chunk_bytes / row_bytes,
-            costs.PIECE_SECONDS * profile.rate / (self._row_work * profile.float64_cost),
-        )
-        return min(max(int(rows) // _TILE_ROWS, 1) * _TILE_ROWS, room // row_bytes)
-
-    def _values(self, X: Matrix, loaded: _LoadedExpansion) -> np.ndarray:
-        """Outputs x rows."""
-        rows, count = loaded.vectors.beside(X, self._backend), X.shape[0]
-        norm = max(loaded.vectors.norm, rows.norm)
-        require_no_overflow(self._kernel, norm, self._expansion.gamma)
-        if not (self._tries_float32 and self._suits_float32(rows)):
-            return self._expand(rows, loaded, np.float64, norm)
-        errors = loaded.masses @ self._float32_bounds(rows) + UNDERFLOW * self._vectors
-        if errors.sum() > _MOST_DOUBT * count:
-            return self._expand(rows, loaded, np.float64, norm)
-
-        values = self._expand(rows, loaded, np.float32, norm)
-        doubtful = np.flatnonzero(~((np.abs(values) > errors) & np.isfinite(values)).all(axis=0))
-        self._tries_float32 = len(doubtful) < count / 2
-        if len(doubtful):
-            # A lone row is summed in another order than the same row among others, so it goes twice.
-            doubtful = np.resize(doubtful, max(len(doubtful), min(count, 2)))
-            rows = loaded.vectors.beside(X[doubtful], self._backend)
-            values[:, doubtful] = self._expand(rows, loaded, np.float64, norm)
-        return values
-
-    def _expand(self, rows: LoadedRows, loaded: _LoadedExpansion, dtype: type, norm: float) -> np.ndarray:
-        backend, gamma = self._backend, self._expansion.gamma
-        overrides().trace(Event("prediction", len(rows.sizes.norms), dtype))
-        formula = self._kernel.formula(backend, self._kernel.near(norm, gamma, dtype), gamma)
-        points, vectors = rows.points(backend, dtype), loaded.vectors.points(backend, dtype)
-        values = backend.expand(points, vectors, formula, loaded.terms, self._outputs)
-        values += self._expansion.intercepts[:, None]
-        return values

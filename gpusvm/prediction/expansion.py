@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from ..backends.cuda.device_matrix import DeviceMatrix
-from ..backends.protocol import Matrix
+from ..backends.protocol import Matrix, value_work
+from ..cells import Cells, is_local
 from ..kernels import Kernel, Linear
 from ..matrices import center_of, columns_in_use, dense_if_cheap, on_columns
 
@@ -80,6 +81,24 @@ class Expansion:
         """The same linear function, with each output's w as its only vector."""
         identity = sparse.eye_array(len(self.intercepts), format="csr")
         return Expansion(self.kernel, 1.0, self.weights, identity, self.intercepts)
+
+    @cached_property
+    def in_spatial_order(self) -> "tuple[Expansion, Cells] | None":
+        """Under a local kernel: this function with its vectors cell by cell, and their cells."""
+        if self.kernel is None or not is_local(self.kernel, self.gamma, self.vectors):
+            return None
+        cells = Cells.of(self.vectors)
+        coefficients = self.coefficients[:, cells.order].sorted_indices()
+        return replace(self, vectors=self.vectors[cells.order], coefficients=coefficients), cells
+
+    @property
+    def row_work(self) -> float:
+        """The multiply-adds of one row's decision values."""
+        vectors = self.coefficients.shape[1]
+        return (
+            vectors * value_work(self.vectors.size / vectors, sparse.issparse(self.vectors))
+            + self.coefficients.nnz
+        )
 
     @cached_property
     def loaded(self) -> dict[Any, Any]:

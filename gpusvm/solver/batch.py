@@ -43,6 +43,7 @@ class Batch:
     by_margin: bool = False  # the model divides β by half the gap between the groups' multipliers
     #: If set, the model puts rows on the margin on its positive side, by up to this much beyond rounding.
     frontier_slack: float | None = None
+    is_merged: bool = False  # a variable may stand for several, among which its β will be shared out
     auxiliary: int = 0  # the last problems, such as calibration folds, that must not affect the others' plan
 
     def __len__(self) -> int:

@@ -30,6 +30,10 @@ FEW_ROWS = 256
 LEAST_FLOAT32_WORK = 2e8
 #: The work that a CPU finishes before a GPU has been sent a model. An estimate.
 SMALL_PREDICTION_WORK = 1e8
+#: Merging repeated rows pays for its sort from this share of them, and skipping for its look-ups from that.
+LEAST_REPEATED_SHARE, LEAST_SKIPPED_SHARE = 0.15, 0.1
+#: Ordering a row in space costs as much as a few thousand kernel values, so it pays from that many rows.
+LEAST_ORDERED_ROWS = 8000
 #: The variables of a batch that the host sets up in about a piece's time.
 PIECE_VARIABLES = 100_000
 # A batch of one variable for this much of a second's work keeps a device busy.

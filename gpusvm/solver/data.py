@@ -1,16 +1,18 @@
 """The training data on a back end, shared by all problems of a fit or a search."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..backends.layout import Cache, Evaluator
+from ..backends.layout import Cache, Evaluator, Gaps
 from ..backends.protocol import Backend, Matrix
+from ..cells import Cells, can_order, is_local
 from ..kernels import Kernel, Linear
 from ..loaded_rows import LoadedRows, RowSizes
-from ..matrices import columns_in_use, on_columns
-from ..precision import ErrorBounds, error_bounds, float32_will_do, require_no_overflow
+from ..matrices import columns_in_use, first_copies, on_columns
+from ..precision import ErrorBounds, error_bounds, float32_will_do, negligible_beyond, require_no_overflow
 from . import costs
 from .batch import Batch
 from .memory import MemoryPlan
@@ -18,6 +20,8 @@ from .settings import overrides
 
 # Each row's norm in both precisions, its length and its place in a cache.
 _ROW_BYTES = 24
+# Sharing a merged β out adds three roundings to the twelve or more of a float64 bound.
+_MERGED_ERROR = 1.25
 
 
 def empty_cache(backend: Backend) -> Cache:
@@ -47,6 +51,9 @@ class TrainingData:
         self.no_cache = empty_cache(backend)
         #: All dot products, if they were given or have been worth computing.
         self.gram: Cache | None = None
+        #: The rows' spatial order, once it has been worth finding, and the gaps between them if any are wide.
+        self.cells: Cells | None = None
+        self.gaps: Gaps | None = None
         if kernel is None:
             points, self.gram, size = backend.load_gram(X, memory.for_rows)
             self.rows = LoadedRows(backend, points, size)
@@ -58,7 +65,23 @@ class TrainingData:
     def room(self) -> int:
         """The bytes that are left for waves and a row cache."""
         for_gram = 8 * self.count**2 if self.gram and not self.precomputed else 0
-        return self._memory.beside_scratch - self.rows.bytes - _ROW_BYTES * self.count - for_gram
+        for_cells = _ROW_BYTES * self.count + 4 * len(self.cells.lows) ** 2 if self.cells else 0
+        return self._memory.beside_scratch - self.rows.bytes - _ROW_BYTES * self.count - for_gram - for_cells
+
+    @cached_property
+    def first_copies(self) -> np.ndarray | None:
+        """For each row the first that equals it, or None if too few are repeated for merging to pay."""
+        return first_copies(self.X, self.rows.sizes.norms, costs.LEAST_REPEATED_SHARE)
+
+    def order_in_space(self, gamma: float) -> None:
+        if self.cells or not (can_order(self.X, self.room / 2) and is_local(self.kernel, gamma, self.X)):
+            return
+        self.cells = cells = Cells.of(self.X)
+        self.ranks = np.argsort(cells.order)
+        table = cells.gaps_to(cells)
+        if np.mean(table >= negligible_beyond(self.kernel, gamma, np.float32)) > costs.LEAST_SKIPPED_SHARE:
+            of_row = self.backend.upload(cells.of_row)
+            self.gaps = Gaps(of_row, of_row, self.backend.upload(table.ravel()), len(table))
 
     def suits_float32(self, batch: Batch) -> np.ndarray:
         """Which problems start in float32. Raises a ValueError if not even float64 can hold their values."""
@@ -98,6 +121,7 @@ class TrainingData:
         bounds, ratio = self._bounds(sizes, gammas, dtype), 1.0
         if dtype == np.float32:
             ratio = float(np.max(self._bounds(sizes, gammas, np.float64).errors / bounds.errors))
+        ratio *= _MERGED_ERROR if batch.is_merged else 1
         by_variable = (
             np.full(len(batch.rows), field) if np.size(field) == 1 else field[batch.rows] if by_row else field
             for field in bounds

@@ -8,14 +8,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 
 class Event(NamedTuple):
     """A step of a fit or a prediction, as `Overrides.trace` hears it when the step begins."""
 
-    kind: Literal["batch", "wave", "round", "certificate", "rescue", "prediction"]
-    count: int  # type: ignore[assignment]  # of problems, or of a prediction's rows
+    kind: Literal["batch", "wave", "round", "blocks", "certificate", "rescue", "prediction"]
+    count: int  # type: ignore[assignment]  # of problems, of one problem's blocks, or of rows
     dtype: DTypeLike | None = None  # of kernel values
     detail: str = ""  # a wave's storage, or a rescue's method
 
@@ -27,6 +28,7 @@ class Overrides:
     precision: DTypeLike | None = None  # of the first rounds, and of a prediction's first pass
     storage: Literal["none", "gram", "rows"] | None = None  # of dot products
     cached_rows: int | None = None
+    ordered_from: int | None = None  # the rows from which they may be merged, and ordered in space
     profile: Mapping[str, Any] = field(default_factory=dict)  # changes to the back end's
     solver: Callable[..., Any] | None = None
     clock: Callable[[], float] = time.monotonic
@@ -71,7 +73,8 @@ class Progress(NamedTuple):
     finished: int
     problems: int
     steps: int
-    violation: float  # the worst among the running problems
+    gap: float  # the problems' mean relative duality gap, at its least so far: it falls from 1 towards 0
+    beta: Callable[[], np.ndarray]  # reads the batch's present β, which is feasible, during the callback
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ REPORT = np.dtype(
     [
         ("ending", "i8"),
         ("steps", "i8"),
+        ("serial_steps", "i8"),  # of each round, those of its longest working set
         ("rounds", "i8"),
         ("kernel_values", "f8"),  # computed or read from a cache
         ("violation", "f8"),

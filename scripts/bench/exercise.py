@@ -26,11 +26,14 @@ def _is_right(model: str, X: Any, y: np.ndarray, params: Record) -> bool:
 
 
 def _scatters(count: int) -> bool:
-    """A fit scatters only into a row cache, which no problem of a sanitizer's size needs."""
+    """A fit scatters and gathers only for a row cache or for blocks, which no problem of this size needs."""
     backend, values = open_backend("cuda"), np.arange(count, dtype=np.int32)
     destination = backend.empty(count, np.int32)
     backend.scatter(destination, values[::-1].copy(), values)
-    return np.array_equal(backend.read(destination), values[::-1])
+    gathered = backend.gather(
+        backend.upload(values / 1), backend.read(destination), backend.empty(count, float)
+    )
+    return np.array_equal(backend.read(gathered), values[::-1])
 
 
 def _reads_in_place(X: np.ndarray) -> bool:

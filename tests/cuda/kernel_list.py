@@ -10,11 +10,12 @@ def instantiations(tuning):
     """Each kernel's template arguments. A small problem has a smaller capacity than the tuning's."""
     tiles = {("float", tuning.tile), ("double", 4)}
     threads = {size: min(tuning.smo_threads, size) for size in CAPACITIES if size <= tuning.capacity}
-    plain = "select_members shrink collect measure scatter convert_rows row_moments narrow"
+    plain = "select_members shrink collect measure gather convert_rows row_moments narrow"
     return {
         **{name: {()} for name in plain.split()},
         **{name: {(real,) for real in REALS} for name in ("sum_sources", "update_linear", "combine")},
         **dict.fromkeys(("gram", "update", "kernel_matrix"), tiles),
+        "scatter": {("int",), ("double",), ("unsigned char",)},
         "fill": {("float", tuning.fill_tile), ("double", 4)},
         "smo": {(real, count, size // count) for real in REALS for size, count in threads.items()},
     }

@@ -14,8 +14,8 @@ from cupy.cuda.runtime import CUDARuntimeError
 from cuda import pathfinder
 from gpusvm.backends import DeviceError, DeviceWarning, open_backend
 from gpusvm.backends.cuda import discovery, installation, runtime
-from gpusvm.prediction import evaluation
-from gpusvm.prediction.evaluation import backend_for_prediction
+from gpusvm.prediction import on_device
+from gpusvm.prediction.on_device import backend_for_prediction
 
 
 @pytest.fixture
@@ -97,7 +97,7 @@ def test_a_forked_child_does_not_inherit_a_gpu(emulator, monkeypatch):
 @pytest.fixture
 def new_process(emulator, monkeypatch):
     """No device has done anything yet."""
-    monkeypatch.setattr(evaluation, "_cpu_has_predicted", threading.Event())
+    monkeypatch.setattr(on_device, "_cpu_has_predicted", threading.Event())
 
 
 def test_a_small_prediction_opens_no_gpu(new_process):
@@ -166,7 +166,7 @@ def test_the_cpu_leaves_cuda_alone_for_a_later_fork():
     script = """
 import sys
 from gpusvm.backends import backend_for
-from gpusvm.prediction.evaluation import backend_for_prediction
+from gpusvm.prediction.on_device import backend_for_prediction
 from gpusvm.backends.cuda import discovery
 backend_for("cpu", None), backend_for_prediction("cpu", None, 1e12)
 assert "cupy" not in sys.modules and not discovery._driver.cache_info().misses

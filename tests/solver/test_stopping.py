@@ -109,7 +109,7 @@ class SlowMachine:
         members = np.minimum(status["active"], jobs["width"]).astype(float)
         return members @ (members / 2 * evaluator.points.width + 8 * status["steps"])
 
-    def update(self, wave, jobs, evaluator):
+    def update(self, wave, jobs, evaluator, gaps):
         count = (jobs["last"] - jobs["first"]) @ wave.status["sources"][jobs["problem"]].astype(float)
         return count * (16 if evaluator.cache.stride else 16 + evaluator.points.width)
 

@@ -61,7 +61,13 @@ def check_descent(backend, wave, batch, X, job, dtype):
 def descend(backend, batch, X, dtype=np.float32, kernel=None, **fields):
     wave = placed(backend, batch)
     fields = {"width": 128, "max_steps": 5000, "tolerance": 1e-9, "reduction": 0.1, **fields}
-    jobs = jobs_for(np.arange(len(batch))[::-1], keep=64, goal=0.75 * fields["tolerance"], **fields)
+    jobs = jobs_for(
+        np.arange(len(batch))[::-1],
+        first=128 * np.arange(len(batch))[::-1],
+        keep=64,
+        goal=0.75 * fields["tolerance"],
+        **fields,
+    )
     backend.select(wave, jobs)
     backend.descend(wave, jobs, reference.evaluator_of(backend, X, kernel or RBF(), dtype))
     return wave, jobs

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..layout import Array, Cache, Evaluator, Points, Wave
+from ..layout import Array, Cache, Evaluator, Gaps, Points, Wave
 from ..memory import host_memory
 from ..protocol import Profile
 from . import expansion, linear, products, scans, smo
 from .dots import DOT_RUN
+from .nearby import NO_GAPS, new_nearby
 from .panels import Panel, new_panel
 from .points import load, load_gram, narrow, slab_rows, work_per_value
 from .threads import in_parallel, thread_count, threads_for
@@ -36,6 +37,7 @@ class CpuBackend:
             first_width=256,
             capacity=1024,
             wave_problems=256 * thread_count(),
+            most_blocks=64,  # not by the threads, whose number must change no bit
             resident_grams=thread_count(),
             cache_work=128,
             rate=1.5e10 * thread_count(),
@@ -68,7 +70,11 @@ class CpuBackend:
         return array
 
     def write(self, destination: Array, array: np.ndarray) -> None:
-        destination.view(np.uint8)[:] = array.view(np.uint8)  # records would be copied field by field
+        destination.view(np.uint8)[: array.nbytes] = array.view(np.uint8)  # records would go field by field
+
+    def gather(self, source: Array, indices: np.ndarray, destination: Array) -> Array:
+        destination[: len(indices)] = source[indices]
+        return destination
 
     def scatter(self, destination: Array, indices: np.ndarray, values: np.ndarray) -> None:
         destination[indices] = values
@@ -108,7 +114,9 @@ class CpuBackend:
 
     def select(self, wave: Wave, jobs: np.ndarray) -> None:
         threads = 1 if len(jobs) == 1 else threads_for(100 * wave.status["active"][jobs["problem"]].sum())
-        in_parallel(lambda _, counter: scans.select(counter, np.empty(wave.capacity), wave, jobs), threads)
+        in_parallel(
+            lambda _, counter: scans.select(counter, np.empty(jobs["width"].max()), wave, jobs), threads
+        )
 
     def descend(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator, moved: Cache | None = None) -> None:
         points, evaluator = evaluator.points, evaluator._replace(cache=moved) if moved else evaluator
@@ -125,13 +133,23 @@ class CpuBackend:
         else:
             in_parallel(partial(run, smo.BOTH), min(threads, len(jobs)))
 
-    def update(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator) -> None:
-        values = (jobs["last"] - jobs["first"]) @ (wave.status["sources"][jobs["problem"]] + 32.0)
+    def update(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator, gaps: Gaps | None = None) -> None:
+        sources, known = wave.status["sources"][jobs["problem"]], gaps or NO_GAPS
+
+        def run(thread: int, counter: np.ndarray) -> None:
+            nearby = (
+                new_nearby(gaps, sources.max())
+                if gaps
+                else self._reused(partial(new_nearby, known, 0), thread)
+            )
+            products.update(
+                counter, self._panel(thread, evaluator.points), nearby, wave, jobs, evaluator, known
+            )
+
+        # Making a panel costs about as much as 32 sources.
         in_parallel(
-            lambda thread, counter: products.update(
-                counter, self._panel(thread, evaluator.points), wave, jobs, evaluator
-            ),
-            threads_for(values * work_per_value(evaluator.points)),
+            run,
+            threads_for((jobs["last"] - jobs["first"]) @ (sources + 32.0) * work_per_value(evaluator.points)),
         )
 
     def update_linear(self, wave: Wave, jobs: np.ndarray, points: Points) -> None:

@@ -1,10 +1,11 @@
-"""The stages that consume tiles of kernel values. An item is one panel of targets."""
+"""The stages that consume tiles of kernel values. An item is a panel or a group of targets."""
 
 import numpy as np
 
-from ..layout import FROM_SCRATCH, Array, Cache, Evaluator, Points, Terms, Wave
+from ..layout import FROM_SCRATCH, GROUP, Array, Cache, Evaluator, Gaps, Points, Terms, Wave
 from .dots import dot_tile
 from .jit import helper, inlined, stage
+from .nearby import Nearby, near_sources, note_cells
 from .panels import TILE_ROWS, Panel, pack, unpack
 from .simd import add_to, lanes, load, store
 from .sums import add_sums
@@ -18,29 +19,39 @@ def _panels(first: int, last: int, width: int) -> int:
 
 
 @stage
-def update(counter: Array, panel: Panel, wave: Wave, jobs: Array, evaluator: Evaluator) -> None:
+def update(
+    counter: Array, panel: Panel, nearby: Nearby, wave: Wave, jobs: Array, evaluator: Evaluator, gaps: Gaps
+) -> None:
     width, points, stored = lanes(panel.tile), evaluator.points, evaluator.cache.stride > 0
     item = next_item(counter)
     passed = 0
     for job in jobs:
-        offset, sources = wave.offsets[job.problem], wave.status[job.problem].sources
-        panels = _panels(job.first, job.last, width)
-        while item < passed + panels:
-            position = job.first + (item - passed) * width
-            count = min(width, job.last - position)
-            for lane in range(count):
-                panel.rows[lane] = wave.rows[wave.order[offset + position + lane]]
-                panel.sums[lane] = 0
-            pack(panel, count, points, evaluator.cache, stored)
-            gamma, rows, coefficients = wave.gamma[job.problem], wave.source_rows, wave.source_coefficients
-            add_sums(panel, points, evaluator, gamma, rows, coefficients, offset, offset + sources)
-            unpack(panel, count, points, stored)
-            base = wave.linear if job.level == FROM_SCRATCH else wave.gradient
-            for lane in range(count):
-                variable = wave.order[offset + position + lane]
-                wave.gradient[variable] = base[variable] + panel.sums[lane]
+        offset, groups = wave.offsets[job.problem], _panels(job.first, job.last, GROUP)
+        end = offset + wave.status[job.problem].sources
+        all_rows, all_coefficients = wave.source_rows[offset:end], wave.source_coefficients[offset:end]
+        base = wave.linear if job.level == FROM_SCRATCH else wave.gradient
+        if item < passed + groups:
+            note_cells(nearby, gaps, all_rows)
+        while item < passed + groups:
+            position = job.first + (item - passed) * GROUP
+            variables = wave.order[offset + position : offset + min(position + GROUP, job.last)]
+            for target in range(variables.size):
+                nearby.targets[target] = wave.rows[variables[target]]
+            rows, coefficients = near_sources(
+                nearby, variables.size, gaps, job.reach, all_rows, all_coefficients
+            )
+            for first in range(0, variables.size, width):
+                count = min(width, variables.size - first)
+                for lane in range(count):
+                    panel.rows[lane], panel.sums[lane] = nearby.targets[first + lane], 0
+                if rows.size:
+                    pack(panel, count, points, evaluator.cache, stored)
+                    add_sums(panel, points, evaluator, wave.gamma[job.problem], rows, coefficients)
+                    unpack(panel, count, points, stored)
+                for lane in range(count):
+                    wave.gradient[variables[first + lane]] = base[variables[first + lane]] + panel.sums[lane]
             item = next_item(counter)
-        passed += panels
+        passed += groups
 
 
 @inlined
@@ -129,24 +140,32 @@ def _add_terms(
 
 @stage
 def expand(
-    counter: Array, panel: Panel, points: Points, evaluator: Evaluator, rows: Array, terms: Terms, sums: Array
-) -> None:
-    """`sums` is panels x outputs x lanes, `rows` are the vectors to add in, and `terms` goes by vector."""
+    counter: Array, panel: Panel, nearby: Nearby, points: Points, evaluator: Evaluator, gaps: Gaps,
+    reach: float, slab: Array, terms: Terms, sums: Array,
+) -> None:  # fmt: skip
+    """`sums` is panels x outputs x lanes, `slab` are the vectors to add in, and `terms` goes by vector."""
     width, stored = lanes(panel.tile), evaluator.cache.stride > 0
-    item = next_item(counter)
-    while item < sums.shape[0]:
-        count = min(width, points.norms.size - item * width)
-        for lane in range(count):
-            panel.rows[lane] = item * width + lane
-        pack(panel, count, points, evaluator.cache, stored)
-        # With one output and a term for each vector, the coefficients are in the vectors' order.
-        if sums.shape[1] == 1 and terms.coefficients.size == evaluator.points.norms.size:
+    # With one output and a term for each vector, the coefficients are in the vectors' order.
+    is_plain = sums.shape[1] == 1 and terms.coefficients.size == evaluator.points.norms.size
+    in_order = terms.coefficients[slab[0] :] if is_plain else nearby.coefficients
+    size = GROUP if gaps.stride else width
+    note_cells(nearby, gaps, slab)
+    start = next_item(counter) * size
+    while start < points.norms.size:
+        end = min(start + size, points.norms.size)
+        for target in range(start, end):
+            nearby.targets[target - start] = target
+        rows, coefficients = near_sources(nearby, end - start, gaps, reach, slab, in_order)
+        for first in range(start, end, width):
+            count = min(width, end - first)
             for lane in range(width):
-                panel.sums[lane] = 0
-            add_sums(panel, points, evaluator, 1.0, rows, terms.coefficients[rows[0] :], 0, rows.size)
-            for lane in range(width):
-                sums[item, 0, lane] += panel.sums[lane]
-        else:
-            _add_terms(panel, points, evaluator, rows, terms, sums[item])
-        unpack(panel, count, points, stored)
-        item = next_item(counter)
+                panel.rows[lane], panel.sums[lane] = first + lane, 0
+            pack(panel, count, points, evaluator.cache, stored)
+            if is_plain:
+                add_sums(panel, points, evaluator, 1.0, rows, coefficients)
+                for lane in range(width):
+                    sums[first // width, 0, lane] += panel.sums[lane]
+            else:
+                _add_terms(panel, points, evaluator, rows, terms, sums[first // width])
+            unpack(panel, count, points, stored)
+        start = next_item(counter) * size

@@ -28,7 +28,7 @@ def _gradient_error(wave: Wave, variable: int, sources: Array) -> float:
 @helper
 def _select(scores: Array, wave: Wave, job: Any) -> None:
     status, offset = wave.status[job.problem], wave.offsets[job.problem]
-    members = wave.members[job.problem * wave.capacity :]
+    members = wave.members[job.first :]
     if status.active <= job.width:
         for place in range(job.width):
             members[place] = wave.order[offset + place] if place < status.active else -1
@@ -49,7 +49,7 @@ def _select(scores: Array, wave: Wave, job: Any) -> None:
         for position in range(offset + stripe * buckets, offset + min((stripe + 1) * buckets, status.active)):
             variable = np.uintp(wave.order[np.uintp(position)])
             flags, gradient = wave.flags[variable], wave.gradient[variable]
-            shrinkable += _is_shrinkable(flags, gradient, status, 0.0)
+            shrinkable += _is_shrinkable(flags, gradient, status, job.margin)
             place = bucket * sides + (2 if flags & SECOND_GROUP else 0)
             rise, fall = np.uintp(place), np.uintp(place + 1)
             if ((flags & (CAN_RISE | KEPT)) == CAN_RISE) & (-gradient > scores[rise]):

@@ -62,10 +62,9 @@ def add_compensated(term: Any, total: Any, excess: Any) -> tuple[Any, Any]:
 
 @helper
 def add_sums(
-    panel: Panel, targets: Points, evaluator: Evaluator, gamma: float,
-    rows: Array, coefficients: Array, first: int, last: int,
-) -> None:  # fmt: skip
-    """panel.sums += coefficients · K(rows, panel) over [first, last)."""
+    panel: Panel, targets: Points, evaluator: Evaluator, gamma: float, rows: Array, coefficients: Array
+) -> None:
+    """panel.sums += coefficients · K(rows, panel)."""
     sources, stored = evaluator.points, evaluator.cache.stride > 0
     in_registers = (
         is_plain_rbf(evaluator.formula) and not stored and (sources.sparse or sources.width <= DOT_RUN)
@@ -73,8 +72,8 @@ def add_sums(
     scaled = gamma * evaluator.formula.factors[0].gamma
     length = _FLOAT32_RUN if is_float32(panel.tile) else _FLOAT64_RUN
     total = excess = splat(panel.tile, 0)
-    for start in range(first, last, TILE_ROWS):
-        end = min(start + TILE_ROWS, last)
+    for start in range(0, rows.size, TILE_ROWS):
+        end = min(start + TILE_ROWS, rows.size)
         if not in_registers:
             kernel_tile(panel, targets, evaluator, stored, gamma, rows, start, end - start)
         for at in range(start, end, length):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
-from ..layout import Cache, Evaluator, Formula, Points, Terms, Wave
+from ..layout import Cache, Evaluator, Formula, Gaps, Points, Terms, Wave
 from ..protocol import Matrix, Profile
 from . import arrays
 from . import points as loading
@@ -15,6 +15,10 @@ from .arrays import DeviceArray
 from .launch import Kernels, blocks, real_of
 
 _THREADS = 256
+# Entries that are reserved for a scatter, so that a round seldom allocates.
+_STAGED = 1 << 17
+_ELEMENTS = {"B": "unsigned char", "i": "int", "d": "double"}
+_NO_GAPS = Gaps(None, None, None, 0)
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class CudaBackend:
             first_width=self.tuning.first_width,
             capacity=self.tuning.capacity,
             wave_problems=8192,
+            most_blocks=128,  # an H100 has 132 multiprocessors
             resident_grams=8192,
             cache_work=200,
             rate=2e12,
@@ -92,7 +97,7 @@ class CudaBackend:
         return self._scratch["jobs"]
 
     def _shrinkable(self, wave: Wave) -> DeviceArray:
-        if "shrinkable" not in self._scratch:
+        if "shrinkable" not in self._scratch or self._scratch["shrinkable"].size < wave.sizes.size:
             self._scratch["shrinkable"] = self.upload(np.zeros(wave.sizes.size, np.int32))
         return self._scratch["shrinkable"]
 
@@ -102,11 +107,19 @@ class CudaBackend:
         self._staged_jobs = b""
 
     def scatter(self, destination: DeviceArray, indices: np.ndarray, values: np.ndarray) -> None:
+        element, size = _ELEMENTS[values.dtype.char], min(destination.size, _STAGED)
         self._launch(
-            "scatter", (), (blocks(len(indices), _THREADS),), _THREADS, destination=destination,
-            indices=self._staged("indices", indices, destination.size),
-            values=self._staged("values", values, destination.size), count=len(indices),
+            "scatter", (element,), (blocks(len(indices), _THREADS),), _THREADS, destination=destination,
+            indices=self._staged("indices", indices, size), values=self._staged(element, values, size),
+            count=len(indices),
         )  # fmt: skip
+
+    def gather(self, source: DeviceArray, indices: np.ndarray, destination: DeviceArray) -> DeviceArray:
+        self._launch(
+            "gather", (), (blocks(len(indices), _THREADS),), _THREADS, source=source, destination=destination,
+            indices=self._staged("indices", indices, destination.size), count=len(indices),
+        )  # fmt: skip
+        return destination
 
     def load(
         self, X: Matrix, center: np.ndarray | None, room: int, like: Points | None = None
@@ -182,12 +195,13 @@ class CudaBackend:
         shape = (template[0], threads, wave.capacity // threads)
         self._launch("smo", shape, (len(jobs),), threads, shrinkable=self._shrinkable(wave), **shared)
 
-    def update(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator) -> None:
+    def update(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator, gaps: Gaps | None = None) -> None:
         template, side = self._tile(evaluator.points, self.tuning.tile)
         grid = (blocks((jobs["last"] - jobs["first"]).max(), side), len(jobs))
         self._launch(
-            "update", template, grid, _THREADS, wave=wave, jobs=self._jobs(wave, jobs), evaluator=evaluator
-        )
+            "update", template, grid, _THREADS,
+            wave=wave, jobs=self._jobs(wave, jobs), evaluator=evaluator, gaps=gaps or _NO_GAPS,
+        )  # fmt: skip
 
     def update_linear(self, wave: Wave, jobs: np.ndarray, points: Points) -> None:
         template = (real_of(points.norms),)
@@ -208,7 +222,14 @@ class CudaBackend:
         return Terms(self.upload(starts), self.upload(indices), self.upload(coefficients.data))
 
     def expand(
-        self, points: Points, vectors: Points, formula: Formula, terms: Terms, outputs: int
+        self,
+        points: Points,
+        vectors: Points,
+        formula: Formula,
+        terms: Terms,
+        outputs: int,
+        gaps: Gaps | None = None,
+        reach: float = 0.0,
     ) -> np.ndarray:
         (template, side), count = self._tile(points, self.tuning.tile), points.norms.size
         matrix = self._reserved("matrix", vectors.norms.size * count, points.norms.dtype)
@@ -217,6 +238,7 @@ class CudaBackend:
             "kernel_matrix", template, (blocks(count, side) * blocks(vectors.norms.size, side),), _THREADS,
             evaluator=Evaluator(vectors, formula, Cache(None, None, None, None, 0)),
             vectors=vectors.norms.size, points=points, count=count, matrix=matrix,
+            gaps=gaps or _NO_GAPS, reach=reach,
         )  # fmt: skip
         grid = (outputs * blocks(count, 32),)
         self._launch(

@@ -23,7 +23,7 @@ def plan_storage(
 ) -> "RowCache | None":
     """Compute the Gram matrix, or make a row cache, where that pays and fits beside the waves."""
     storage, count, work = overrides().storage, data.count, data.rows.work
-    if data.gram or storage == "none" or (storage is None and work < data.profile.cache_work):
+    if data.gram or data.cells or storage == "none" or (storage is None and work < data.profile.cache_work):
         return None
     room = data.room - room_for_waves(data, batch)
     if storage is None:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...backends.layout import FROM_SCRATCH, Cache, Evaluator, jobs_for
-from ...precision import UNDERFLOW, UNIT_ROUNDOFF
+from ...precision import UNDERFLOW, UNIT_ROUNDOFF, negligible_beyond
 from ..batch import Batch
 from ..data import TrainingData
 from .cache import RowCache
@@ -32,9 +32,11 @@ class Gradient:
         self._cache, self._ids, self._evictions = cache, ids, cache.evictions if cache else 0
         self._through_w, self._most_levels = data.is_linear and not data.gram, LEVELS * shrinking
         bounds, self.error_ratio = data.error_bounds(batch, dtype)
+        data.backend.release_scratch()
         self.wave = place_wave(data.backend, batch, start, capacity, bounds)
         self.exact = data.evaluator(np.float64, batch.gamma.max())
         self.working = self.exact if dtype == np.float64 else data.evaluator(dtype, batch.gamma.max())
+        self._kernel, self._gaps = data.kernel, data.gaps
         self.kernel_values = np.zeros(len(batch))
         self._levels = np.zeros(len(batch), np.int32)
         # Level k is the positions [active_before[k + 1], active_before[k]) of `order`.
@@ -55,6 +57,16 @@ class Gradient:
         self.status = self._backend.read(self.wave.status)
         return self.status
 
+    def read_beta(self) -> np.ndarray:
+        return self._backend.read(self.wave.beta)
+
+    def read_gradient(self) -> np.ndarray:
+        return self._backend.read(self.wave.gradient)
+
+    def set_status(self, problem: int, status: np.ndarray) -> None:
+        self.status[problem] = status
+        self._backend.write(self.wave.status, self.status)
+
     @property
     def moved_rows(self) -> Cache | None:
         """The row cache, if it still holds every row that has moved in this wave."""
@@ -68,7 +80,11 @@ class Gradient:
             self._stages.update_linear(self.wave, jobs, sources, evaluator.points)
         else:
             self.kernel_values[problems] += (jobs["last"] - jobs["first"]) * sources
-            self._stages.update(self.wave, jobs, sources, evaluator)
+            if self._gaps:
+                jobs["reach"] = negligible_beyond(
+                    self._kernel, self._batch.gamma[problems], evaluator.points.norms.dtype
+                )
+            self._stages.update(self.wave, jobs, sources, evaluator, self._gaps)
 
     def _refresh(
         self,
@@ -140,6 +156,13 @@ class Gradient:
         """The status of these problems over all their variables."""
         self._backend.measure(self.wave, jobs_for(problems, error_ratio=self.error_ratio))
         return self.read_status()[problems]
+
+    def peek(self) -> np.ndarray:
+        """`measure` for all problems, between two rounds and without their noticing."""
+        status, measured = self.status, self.measure(np.arange(len(self.status)))
+        self.status = status
+        self._backend.write(self.wave.status, status)
+        return measured
 
     def measure_exactly(self, problems: np.ndarray, slack: np.ndarray) -> np.ndarray:
         """The status with g in float64 wherever rounding could hide a violation. The rest become inactive.

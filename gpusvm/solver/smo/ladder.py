@@ -6,13 +6,15 @@ from numpy.typing import DTypeLike
 from ...precision import largest_value
 from ..batch import Batch
 from ..data import TrainingData
+from ..reduction import Reduction
 from ..settings import Event, Settings, overrides
 from ..solution import Ending, Solution
 from .cache import plan_storage
 from .certificate import Certificate, is_proven, lacks_margin
 from .gradient import Gradient
 from .limits import StepLimits
-from .log import Log
+from .log import Log, WaveLog
+from .parallel_sets import ParallelSets
 from .rescue import Rescues
 from .rounds import run_rounds
 from .slicing import SlicedStages
@@ -25,7 +27,8 @@ _HOPELESS_VALUE = 1e38
 
 
 def solve(data: TrainingData, batch: Batch, settings: Settings) -> Solution:
-    log = Log(batch, settings.progress)
+    log = Log(Reduction(data, batch), settings.progress)
+    batch = log.reduction.batch
     states, reports, rescues = log.states, log.reports, Rescues(data, batch, settings)
 
     if len(single := np.flatnonzero(data.suits_float32(batch))):
@@ -79,9 +82,14 @@ def _run_waves(
         gradient = Gradient(
             data, some, log.beta[variables], capacity, dtype, stages, cache, ids, settings.shrinking
         )
-        wave_log = log.of_wave(ids)
+        wave_log = WaveLog(log, ids, gradient)
+        working_sets = (
+            ParallelSets(data, some, gradient, stages, room)
+            if data.cells
+            else WorkingSets(data, gradient, stages)
+        )
         run_rounds(
-            WorkingSets(data, gradient, stages),
+            working_sets,
             gradient,
             Certificate(some, gradient, settings.tol, wave_log.reports),
             StepLimits(data, some, settings, wave_log.reports, rescues, ids),
@@ -89,8 +97,6 @@ def _run_waves(
         )
         gradient.compute_held_out()
         wave_log.reports["kernel_values"] += gradient.kernel_values
-        log.close_wave(wave_log)
-        log.beta[variables] = data.backend.read(gradient.wave.beta)
-        if (some.lengths > some.sizes).any() or (wave_log.states == State.SLOW).any():
-            log.gradient[variables] = data.backend.read(gradient.wave.gradient)
-        del gradient  # before the next wave is placed
+        wave_log.reports["serial_steps"] += working_sets.serial_steps
+        wave_log.close()
+        del gradient, working_sets, wave_log  # before the next wave is placed

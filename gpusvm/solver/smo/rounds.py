@@ -18,14 +18,17 @@ def run_rounds(
     while len(running := np.flatnonzero(states == State.RUNNING)):
         live = running
         while len(live):
-            jobs = working_sets.select(live, certificate.tolerances[live], limits.steps_left(live))
-            status = working_sets.descend(jobs)
-            log.add_round(live, status)
-            certificate.follow_margin(live, status)
+            steps_left = limits.steps_left(live)
+            jobs = working_sets.select(live, certificate.tolerances[live], steps_left)
+            status = working_sets.descend(jobs, steps_left)
 
             # A problem that did not move is optimal on its active variables, and waits for the others.
             moved = live[status["sources"] > 0]
             gradient.update(moved)
+            working_sets.merge(live, status)
+
+            log.add_round(live, status)
+            certificate.follow_margin(live, status)
             states[moved] = limits.check(moved, gradient.status[moved])
 
             live = moved[states[moved] == State.RUNNING]

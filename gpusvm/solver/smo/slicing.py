@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...backends.layout import Array, Cache, Evaluator, Points, Wave
+from ...backends.layout import GROUP, Array, Cache, Evaluator, Gaps, Points, Wave
 from .. import costs
 from ..data import TrainingData
 from ..settings import Deadline
@@ -42,13 +42,19 @@ class SlicedStages:
         for some in self._whole_jobs(jobs, len(jobs) * width * (matrix + costs.STEP_WORK * steps)):
             self._backend.descend(wave, some, evaluator, moved)
 
-    def update(self, wave: Wave, jobs: np.ndarray, sources: np.ndarray, evaluator: Evaluator) -> None:
+    def update(
+        self, wave: Wave, jobs: np.ndarray, sources: np.ndarray, evaluator: Evaluator, gaps: Gaps | None
+    ) -> None:
         first, targets = jobs["first"].copy(), jobs["last"] - jobs["first"]
         work = targets @ sources * self._value_work(evaluator.points, evaluator.cache.stride > 0)
         for start, end in self._shares(work):
             if end - start < 1:
-                jobs["first"], jobs["last"] = first + targets * start, first + targets * end
-            self._backend.update(wave, jobs, evaluator)
+                # Whole groups, since which sources are left out goes by the group.
+                cuts = (
+                    np.minimum(np.ceil(targets * share / GROUP) * GROUP, targets) for share in (start, end)
+                )
+                jobs["first"], jobs["last"] = (first + cut for cut in cuts)
+            self._backend.update(wave, jobs, evaluator, gaps)
 
     def update_linear(self, wave: Wave, jobs: np.ndarray, sources: np.ndarray, points: Points) -> None:
         rows = (jobs["last"] - jobs["first"] + sources).sum()

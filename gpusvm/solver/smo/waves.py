@@ -70,21 +70,38 @@ def plan_waves(
                 )
 
 
+def most_blocks(data: TrainingData, batch: Batch, capacity: int, itemsize: int, room: int) -> np.ndarray:
+    """For each problem of a wave, the most working sets in a round that it can use, and the wave can hold."""
+    most = np.minimum(batch.sizes // (2 * capacity), data.profile.most_blocks)
+    spare = room - _wave_bytes(data, batch.lengths, capacity, itemsize)[-1]
+    # Blocks are problems of a wave of their own, and the host holds about as much again.
+    while (most > 1).any() and _wave_bytes(
+        data, np.full(most[most > 1].sum(), 2 * capacity), capacity, itemsize
+    )[-1] > spare:
+        most //= 2
+    return np.maximum(most, 1)
+
+
+def flags_of(beta: np.ndarray, lower: np.ndarray, upper: np.ndarray, second_group: np.ndarray) -> np.ndarray:
+    flags = (beta < upper) * np.uint8(CAN_RISE) | (beta > lower) * np.uint8(CAN_FALL)
+    return flags | second_group * np.uint8(SECOND_GROUP)
+
+
+def first_status(sizes: np.ndarray, groups: int) -> np.ndarray:
+    status = np.zeros(len(sizes), STATUS)
+    status["active"], status["low"], status["high"] = sizes, -np.inf, np.inf
+    status["low"][:, groups:], status["high"][:, groups:] = np.inf, -np.inf  # as if empty
+    return status
+
+
 def place_wave(backend: Backend, batch: Batch, start: np.ndarray, capacity: int, bounds: ErrorBounds) -> Wave:
     """A wave at β = `start` with every variable active. Its gradient is p, as if β were 0."""
-    backend.release_scratch()
     total = len(start)
-    flags = (start < batch.upper) * np.uint8(CAN_RISE) | (start > batch.lower) * np.uint8(CAN_FALL)
-    if batch.groups == 2:
-        flags |= batch.second_group * np.uint8(SECOND_GROUP)
-    status = np.zeros(len(batch), STATUS)
-    status["active"], status["low"], status["high"] = batch.sizes, -np.inf, np.inf
-    status["low"][:, batch.groups :], status["high"][:, batch.groups :] = np.inf, -np.inf  # as if empty
     return Wave(
         offsets=backend.upload(batch.offsets),
         sizes=backend.upload(batch.sizes),
         gamma=backend.upload(batch.gamma),
-        status=backend.upload(status),
+        status=backend.upload(first_status(batch.sizes, batch.groups)),
         rows=backend.upload(batch.rows),
         linear=backend.upload(batch.linear),
         lower=backend.upload(batch.lower),
@@ -93,7 +110,7 @@ def place_wave(backend: Backend, batch: Batch, start: np.ndarray, capacity: int,
         errors=backend.upload(bounds.errors),
         beta=backend.upload(start.copy()),
         gradient=backend.upload(batch.linear.copy()),
-        flags=backend.upload(flags),
+        flags=backend.upload(flags_of(start, batch.lower, batch.upper, batch.second_group)),
         order=backend.upload(np.arange(total, dtype=np.int32)),
         source_rows=backend.empty(total, np.int32),
         source_coefficients=backend.empty(total, np.float64),

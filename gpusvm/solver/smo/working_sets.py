@@ -28,6 +28,7 @@ class WorkingSets:
         self._widths = np.full(
             len(gradient.status), min(data.profile.first_width, self._wave.capacity), np.int32
         )
+        self.serial_steps = np.zeros(len(self._widths), int)
 
     def select(self, problems: np.ndarray, tolerances: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         """Choose the members, and return the jobs for `descend`."""
@@ -35,6 +36,7 @@ class WorkingSets:
         widths = self._widths[problems]
         jobs = jobs_for(
             problems,
+            first=problems * self._wave.capacity,
             width=widths,
             keep=widths // 2,
             max_steps=np.minimum(_STEPS_PER_MEMBER * self._wave.capacity, steps_left),
@@ -44,17 +46,24 @@ class WorkingSets:
                 self._gradient.status["active"][problems] <= widths, _WHOLE_REDUCTION, _REDUCTION
             ),
         )
-        self._backend.select(self._wave, jobs)
+        self._select_members(jobs)
         return jobs
 
-    def descend(self, jobs: np.ndarray) -> np.ndarray:
+    def _select_members(self, jobs: np.ndarray) -> None:
+        self._backend.select(self._wave, jobs)
+
+    def descend(self, jobs: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         """Take the steps, and return each job's status. This is the round's one wait for the device."""
         gradient, problems, widths = self._gradient, jobs["problem"], jobs["width"]
         self._stages.descend(self._wave, jobs, gradient.working, gradient.moved_rows)
         status = gradient.read_status()[problems]
         gradient.kernel_values[problems] += np.minimum(status["active"], widths) ** 2 * (status["steps"] > 0)
+        self.serial_steps[problems] += status["steps"]
         # A small working set finds a few support vectors the cheapest, and a large one many.
         self._widths[problems] = widths << (
             (2 * status["sources"] >= widths) & (widths < self._wave.capacity)
         )
         return status
+
+    def merge(self, problems: np.ndarray, status: np.ndarray) -> None:
+        """Once the gradient is updated: one working set for each problem leaves nothing to merge."""
