@@ -18,7 +18,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, Str
 from ..estimators.search.grid import GridSearchCV
 from ..estimators.search.journal import Journal
 from ..estimators.search.runner import run_trials
-from ..estimators.search.study import Findings, Study, Trial
+from ..estimators.search.study import Study, Trial, TrialResults
 from ..files.data.dataset import Dataset
 from ..files.data.labels import as_inliers
 from ..files.models.input_schema import SVM_STEP
@@ -43,8 +43,8 @@ class _Search(GridSearchCV):
             say("Note", f"{self.scoring} cannot use weights, so they count in training only")
         return fit_params, {"groups": params["groups"]}, score_params
 
-    def _run(self, study: Study, trials: Iterable[Trial], count: int) -> Findings:
-        def run(waiting: list[Trial]) -> Findings:
+    def _run(self, study: Study, trials: Iterable[Trial], count: int) -> TrialResults:
+        def run(waiting: list[Trial]) -> TrialResults:
             return run_trials(study, waiting, len(waiting), self.n_jobs, verbose=True)
 
         return run(list(trials)) if self.journal is None else self.journal.run(study, trials, run)

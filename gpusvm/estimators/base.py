@@ -26,7 +26,7 @@ from .plan import Plan
 from .progress import progress_display
 from .targets import checked_weights, host_array
 from .to_sklearn import to_sklearn
-from .training import DataOptions, Training
+from .training import DataOptions, PlanSolver
 from .training_input import TrainingInput
 from .workers import placement
 
@@ -87,7 +87,7 @@ class BaseSVM(FittedAttributes, BaseEstimator):
         inputs, options = TrainingInput(X, self), self._data_options()
         rows = np.arange(inputs.count, dtype=np.int32)
         plan = self._plan(inputs, rows, host_array(y), checked_weights(sample_weight, inputs.count))
-        training = Training(inputs, options, plan, self.n_jobs)
+        training = PlanSolver(inputs, options, plan, self.n_jobs)
         with progress_display(self.verbose) as progress:
             settings = replace(self._settings(progress), deadline=deadline)
             if self.max_time:

@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .. import problems
 from ..prediction import ClassDecoder
+from ..prediction.pairs import packed
 from ..problems import Tasks
 from ..sklearn_compat import StrOptions
 from ..solver import Batch
@@ -148,12 +149,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         """For pairs, scikit-learn's (classes − 1) x support vectors; otherwise outputs x support vectors."""
         if not self._decoder.by_pairs:
             return super().dual_coef_
-        classes, entries = len(self.classes_), self.model_.expansion.coefficients.tocoo()
-        first, second = (side[entries.row] for side in np.triu_indices(classes, 1))
-        own_class = np.arange(classes).repeat(self.n_support_)[entries.col]
-        packed = np.zeros((classes - 1, entries.shape[1]))
-        packed[np.where(own_class == first, second - 1, first), entries.col] = entries.data
-        return self._like_vectors(packed)
+        return self._like_vectors(packed(self.model_))
 
     @property
     def probA_(self) -> np.ndarray:

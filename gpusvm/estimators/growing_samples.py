@@ -15,7 +15,7 @@ from ..solver.solution import HISTORY
 from .assembly import Outcome, coefficients_by_row
 from .plan import Plan
 from .tasks import TaskSet
-from .training import Training
+from .training import PlanSolver
 
 # The first sample is solved whatever the time, so its rows, and its steps for each row, are few.
 _FIRST_ROWS, _FIRST_STEPS = 256, 20
@@ -25,7 +25,7 @@ _LEAST_GROWTH, _MOST_GROWTH = 1.2, 4
 _TIME_SHARE = 0.45
 
 
-def solve_in_time(training: Training, plan: Plan, settings: Settings) -> tuple[list[Outcome], int]:
+def solve_in_time(training: PlanSolver, plan: Plan, settings: Settings) -> tuple[list[Outcome], int]:
     """The outcomes of the largest sample that was solved by the deadline, and its number of rows."""
     deadline, order = settings.deadline, _sampling_order(plan.task_set)
     total, classes = len(order), int(plan.task_set.strata.max()) + 1

@@ -45,7 +45,7 @@ class DataOptions:
         return TrainingData(inputs.matrix, self.kernel, backend, memory, self.sums_are_zero), most_variables
 
 
-class Training:
+class PlanSolver:
     """One call of `fit`. Its data stays loaded from one sample of the rows to the next."""
 
     def __init__(
@@ -99,5 +99,5 @@ def _solve_share(
     shared: tuple[TrainingInput, DataOptions, Plan, Settings, float], outputs: range
 ) -> tuple[int, list[Outcome]]:
     inputs, options, plan, settings, seconds = shared
-    training = Training(inputs, options, plan, outputs=outputs)
+    training = PlanSolver(inputs, options, plan, outputs=outputs)
     return outputs.start, training.solve(plan, replace(settings, deadline=Deadline(seconds)))

@@ -77,7 +77,8 @@ def test_blocks_that_overshoot_are_taken_back_and_given_up(reports, trace):
     y = random.random(3000) < 0.3 + 0.4 * (X[:, 0] % 9 < 1)
     model = SVC(gamma=1.0, C=10, device="cpu").fit(X, y)
     assert 0 < len(trace.of("blocks")) < len(trace.of("round"))
-    assert (np.diff(model.history_["objective"]) > -1e-6 * model.dual_objective_[0]).all()
+    # Rounds track the objective in float32, and each certificate corrects it.
+    assert (np.diff(model.history_["objective"]) > -1e-5 * model.dual_objective_[0]).all()
     assert reference.violation(model, X, y) <= model.tol
 
 

@@ -23,7 +23,7 @@ from ..training_input import TrainingInput
 from .evaluators import Result
 from .grouping import Fold, SharedMatrix
 from .held_out import HeldOutEstimator
-from .study import Findings, Study, Trial, Unbatched
+from .study import Study, Trial, TrialResults, Unbatched
 from .wrappers import with_final
 
 # Results come a batch at a time, so the fits of one are few enough to show progress.
@@ -56,7 +56,7 @@ class BatchRunner:
     unbatched: list[Unbatched]
     progress: Callable[[float], None] | None
 
-    def run(self) -> Findings:
+    def run(self) -> TrialResults:
         if not self._load([trial for fold in self.shared.folds for trial in fold.trials]):
             return
         by_settings = defaultdict(list)
@@ -136,7 +136,7 @@ class BatchRunner:
         row_bytes = 16 * self._inputs.matrix.size / self._inputs.count
         return outputs * rows > 2 * max(variables, rows) and outputs * _JOINED_VARIABLE_BYTES > row_bytes
 
-    def _run_batch(self, fits: list[_Fit]) -> Findings:
+    def _run_batch(self, fits: list[_Fit]) -> TrialResults:
         started = time.perf_counter()
         firsts = offsets_of(np.array([len(fit.planned.batch) for fit in fits]))
         counts = np.zeros(firsts[-1], int)

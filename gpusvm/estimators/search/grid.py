@@ -19,7 +19,7 @@ from ..targets import host_array
 from .evaluators import Scoring, metrics_by_name
 from .runner import converged, run_trials, warn_of_no_batching
 from .splits import numbered_splits
-from .study import Candidate, Findings, Study, Trial, svms_within
+from .study import Candidate, Study, Trial, TrialResults, svms_within
 from .validation import in_order
 
 #: Candidates times splits. Their results alone take about a gigabyte.
@@ -122,7 +122,7 @@ class _BatchedSearch(BaseEstimator):
         if self.refit:
             self._refit(X, y, fit_params)
 
-    def _run(self, study: Study, trials: Iterable[Trial], count: int) -> Findings:
+    def _run(self, study: Study, trials: Iterable[Trial], count: int) -> TrialResults:
         return run_trials(study, trials, count, self.n_jobs, self.verbose)
 
     def _with(self, parameters: Mapping[str, Any]) -> Any:

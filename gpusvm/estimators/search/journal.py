@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .evaluators import Result
-from .study import Findings, Study, Trial
+from .study import Study, Trial, TrialResults
 
 _FIELDS = {"test_scores": float, "train_scores": float, "fit_time": float, "score_time": float, "ending": int}
 
@@ -34,8 +34,8 @@ class Journal:
         return len(self._known)
 
     def run(
-        self, study: Study, trials: Iterable[Trial], runner: Callable[[list[Trial]], Findings]
-    ) -> Findings:
+        self, study: Study, trials: Iterable[Trial], runner: Callable[[list[Trial]], TrialResults]
+    ) -> TrialResults:
         """The recorded results, then those that `runner` finds for the other trials."""
 
         def key(trial: Trial) -> str:

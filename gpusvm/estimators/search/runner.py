@@ -18,7 +18,7 @@ from ..workers import Workers
 from .batches import BatchRunner
 from .evaluators import Result
 from .grouping import shared_matrices
-from .study import Findings, Study, Trial, Unbatched, svms_within
+from .study import Study, Trial, TrialResults, Unbatched, svms_within
 
 # Splits are drawn as they are needed, with about this many row numbers at a time: 32 MB of them.
 _ROWS_AT_ONCE = 1 << 22
@@ -34,7 +34,7 @@ _ADVICE = {
 
 def run_trials(
     study: Study, trials: Iterable[Trial], count: int, n_jobs: int | None, verbose: int
-) -> Findings:
+) -> TrialResults:
     """Each of about `count` trials with its result, in any order. Those of one split should be adjacent."""
     svm = next(svms_within([candidate.estimator for candidate in study.candidates]), None)
     workers = Workers(n_jobs, svm.device if svm else "cpu", study.X)
@@ -48,11 +48,11 @@ def run_trials(
             show(f"{done:,} of {count:,} fits", done)
 
         if workers.count:
-            findings = workers.map(_run_on_worker, study, chunks)
+            results = workers.map(_run_on_worker, study, chunks)
         else:
-            findings = (_run_chunk(study, chunk, show_fits if verbose else None) for chunk in chunks)
+            results = (_run_chunk(study, chunk, show_fits if verbose else None) for chunk in chunks)
         show_fits()
-        for trial, result in chain.from_iterable(findings):
+        for trial, result in chain.from_iterable(results):
             endings[result["ending"]] += 1
             show_fits()
             if reason := result.pop("unbatched_because", None):
@@ -96,7 +96,7 @@ def _run_on_worker(study: Study, trials: list[Trial]) -> list[tuple[Trial, Resul
     return list(_run_chunk(study, trials, None))
 
 
-def _run_chunk(study: Study, trials: list[Trial], progress: Callable[[float], None] | None) -> Findings:
+def _run_chunk(study: Study, trials: list[Trial], progress: Callable[[float], None] | None) -> TrialResults:
     unbatched: list[Unbatched] = []
     for shared in shared_matrices(study, trials, unbatched):
         yield from BatchRunner(study, shared, unbatched, progress).run()

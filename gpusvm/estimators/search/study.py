@@ -25,7 +25,7 @@ class Trial(NamedTuple):
     split: Split
 
 
-Findings = Iterator[tuple[Trial, Result]]
+TrialResults = Iterator[tuple[Trial, Result]]
 
 
 class Unbatched(NamedTuple):

@@ -17,16 +17,16 @@ from .evaluators import Predicting, Result, Scoring
 from .grouping import ROUTED_METADATA, gains_from_batching
 from .runner import converged, run_trials, warn_of_no_batching
 from .splits import Split, numbered_splits
-from .study import Candidate, Findings, Study, Trial, svms_within
+from .study import Candidate, Study, Trial, TrialResults, svms_within
 
 #: As many as a search may have fits. The p-value is then as fine as 1e-6.
 MOST_PERMUTATIONS = 1_000_000
 
 
-def in_order(findings: Findings) -> list[Result]:
+def in_order(results: TrialResults) -> list[Result]:
     """The results by candidate, then by split."""
-    results = {(trial.candidate, trial.split.number): result for trial, result in findings}
-    return [results[key] for key in sorted(results)]
+    by_trial = {(trial.candidate, trial.split.number): result for trial, result in results}
+    return [by_trial[key] for key in sorted(by_trial)]
 
 
 def _in_place_of(original: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -52,7 +52,7 @@ def _in_place_of(original: Any) -> Callable[[Callable[..., Any]], Callable[..., 
 def _run(
     estimator: Any, X: Any, params: dict[str, Any] | None, evaluator: Scoring | Predicting,
     splits: Iterable[Split], count: int, n_jobs: int | None, verbose: int,
-) -> Findings:  # fmt: skip
+) -> TrialResults:  # fmt: skip
     study = Study([Candidate(clone(estimator), {})], X, params or {}, evaluator)
     return run_trials(study, (Trial(0, split) for split in splits), count, n_jobs, verbose)
 
