@@ -54,6 +54,8 @@ class TrainingData:
         #: The rows' spatial order, once it has been worth finding, and the gaps between them if any are wide.
         self.cells: Cells | None = None
         self.gaps: Gaps | None = None
+        #: The most rows, as a share, whose kernel values with one row are not skipped.
+        self.near_share = 1.0
         if kernel is None:
             points, self.gram, size = backend.load_gram(X, memory.for_rows)
             self.rows = LoadedRows(backend, points, size)
@@ -79,7 +81,11 @@ class TrainingData:
         self.cells = cells = Cells.of(self.X)
         self.ranks = np.argsort(cells.order)
         table = cells.gaps_to(cells)
-        if np.mean(table >= negligible_beyond(self.kernel, gamma, np.float32)) > costs.LEAST_SKIPPED_SHARE:
+        shares = np.bincount(cells.of_row) / self.count
+        is_near = table < negligible_beyond(self.kernel, gamma, np.float32)
+        near_shares = np.einsum("ij,j->i", is_near, shares)
+        if (shares * near_shares).sum() < 1 - costs.LEAST_SKIPPED_SHARE:
+            self.near_share = float(near_shares.max())
             of_row = self.backend.upload(cells.of_row)
             self.gaps = Gaps(of_row, of_row, self.backend.upload(table.ravel()), len(table))
 

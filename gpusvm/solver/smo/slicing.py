@@ -15,7 +15,7 @@ class SlicedStages:
 
     def __init__(self, data: TrainingData, deadline: Deadline) -> None:
         self._backend, self._profile, self._deadline = data.backend, data.profile, deadline
-        self._row_work = data.rows.work
+        self._row_work, self._near_share = data.rows.work, data.near_share
 
     def _shares(self, work: float, most: float = np.inf) -> Iterator[tuple[float, float]]:
         count = int(min(costs.piece_count(self._profile, work), most))
@@ -47,7 +47,7 @@ class SlicedStages:
     ) -> None:
         first, targets = jobs["first"].copy(), jobs["last"] - jobs["first"]
         work = targets @ sources * self._value_work(evaluator.points, evaluator.cache.stride > 0)
-        for start, end in self._shares(work):
+        for start, end in self._shares(work * self._near_share):
             if end - start < 1:
                 # Whole groups, since which sources are left out goes by the group.
                 cuts = (
