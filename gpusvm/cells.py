@@ -19,7 +19,6 @@ _CELL_SHARE, _LEAST_CELL_ROWS = 1 / 300, 128
 _SMALL_VALUE = 1e-3
 _SAMPLE_ROWS = 128
 # The rows of a neighbourhood that its halving goes by.
-
 _GUIDING_ROWS = 128
 
 
@@ -102,6 +101,6 @@ class Cells:
                     guides = guides[np.argsort(np.einsum("ij,j->i", guides, direction), kind="stable")]
                     direction = guides[cut:].mean(axis=0) - guides[:cut].mean(axis=0)
                 heights = np.einsum("ij,j->i", points, direction)
-                part[:] = part[np.argsort(heights, kind="stable")]
+                part[:] = part[np.argpartition(heights, ends[middle] - ends[first])]
                 spans += (first, middle), (middle, last)
         return order, np.diff(ends).astype(np.int32)

@@ -107,7 +107,8 @@ class Blocks:
         job = jobs_for(np.array([self._problem]), width=width, margin=np.inf)
         backend.select(whole._replace(members=self._picks), job)
         picks = backend.read(self._picks)[first:width]
-        return np.union1d(kept, picks[picks >= 0])
+        chosen = np.sort(np.append(kept, picks))
+        return chosen[np.diff(chosen, prepend=-1) > 0]  # without repeats, and the -1 of an empty bucket
 
     def descend(self, job: np.void, steps_left: int) -> tuple[np.ndarray, int]:
         """Step in each block as `job` asks. Returns the problem's status, and the longest block's steps."""
