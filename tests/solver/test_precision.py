@@ -1,5 +1,8 @@
 """Float32 kernel values: the certificate, and the move to float64."""
 
+import math
+import warnings
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -114,3 +117,13 @@ def test_predict_agrees_with_the_decision_values_in_a_large_batch():
     near = widened(long_rows(boundary + np.geomspace(1e-6, 1e-2, 40)))
     batch = sparse.vstack([near, widened(X[:1])[np.zeros(60_000, int)]], "csr")
     assert np.array_equal(model.predict(batch) > 0, model.decision_function(batch) > 0)
+
+
+def test_a_wide_linear_fit_is_not_certified_beyond_its_rounding(override):
+    """Each small feature's product is lost if it is added to the first one's."""
+    row, y = np.r_[1.0, np.full(7999, 7e-9)], np.tile([1, -1], 150)
+    override(storage="none")
+    with warnings.catch_warnings(action="ignore"):
+        model = SVC(kernel="linear", C=10, tol=2e-13, device="cpu").fit(y[:, None] * row, y)
+    margin = np.abs(model.dual_coef_).sum() * math.fsum(row**2)
+    assert model.ending_ != "converged" or 2 * abs(margin - 1) <= model.tol

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..layout import FROM_SCRATCH, Array, Points, Wave
+from .dots import DOT_RUN
 from .jit import helper, inlined, stage
 from .sums import add_compensated
 from .threads import next_item
@@ -26,16 +27,21 @@ def _add_row(weights: Array, points: Points, row: int, scale: float) -> None:
 
 @helper
 def _dot_row(weights: Array, points: Points, row: int) -> float:
-    even = odd = 0.0
+    total = 0.0
     if points.sparse:
         for entry in range(np.uintp(points.starts[row]), np.uintp(points.starts[row + 1])):
-            even += weights[0, np.uintp(points.indices[entry])] * points.values[0, entry]
-        return even
-    values = points.values[row]
-    for pair in range(points.width // 2):  # two chains, since each addition waits for the one before
-        even += weights[0, 2 * pair] * values[2 * pair]
-        odd += weights[0, 2 * pair + 1] * values[2 * pair + 1]
-    return even + odd + (weights[0, points.width - 1] * values[points.width - 1] if points.width & 1 else 0.0)
+            total += weights[0, np.uintp(points.indices[entry])] * points.values[0, entry]
+        return total
+    values, pairs = points.values[row], points.width // 2
+    for run in range(0, pairs, DOT_RUN // 2):  # the error bound counts on these runs
+        even = odd = 0.0  # two chains, since each addition waits for the one before
+        for pair in range(np.uintp(run), np.uintp(min(run + DOT_RUN // 2, pairs))):
+            first = pair + pair
+            second = first + np.uintp(1)
+            even += weights[0, first] * values[first]
+            odd += weights[0, second] * values[second]
+        total += even + odd
+    return total + (weights[0, points.width - 1] * values[points.width - 1] if points.width & 1 else 0.0)
 
 
 @stage
