@@ -13,8 +13,10 @@ from .kernels import Kernel
 
 # In more dimensions, boxes around a few hundred rows hardly ever lie apart.
 _MOST_FEATURES = 128
-# A cell holds up to this share of the rows, or that many. The table of their gaps then stays within a few MB.
+# A cell holds up to this share of the rows, or that many.
 _CELL_SHARE, _LEAST_CELL_ROWS = 1 / 300, 128
+# The table of the cells' gaps then stays within 4 MB.
+_MOST_CELLS = 1024
 # A kernel is local if its value is under this for most pairs of rows.
 _SMALL_VALUE = 1e-3
 _SAMPLE_ROWS = 128
@@ -53,13 +55,16 @@ class Cells:
         size = max(int(_CELL_SHARE * X.shape[0]), _LEAST_CELL_ROWS)
         # Splitting at the midpoint, not the median, parts clusters and categories where they are apart.
         tree = cKDTree(_dense(X), size, balanced_tree=False)
-        leaves, nodes = [], [tree.tree]
+        starts, nodes = [], [tree.tree]
         while nodes:
             node = nodes.pop()
             if node.lesser:
                 nodes += node.greater, node.lesser
             else:
-                leaves.append(tree.indices[node.start_idx : node.end_idx])
+                starts.append(node.start_idx)
+        if len(starts) > _MOST_CELLS:  # outliers get leaves of a few rows, which join their neighbours
+            starts = list({start * _MOST_CELLS // X.shape[0]: start for start in starts[::-1]}.values())[::-1]
+        leaves = np.split(tree.indices, starts[1:])
         of_row = np.empty(X.shape[0], np.int32)
         of_row[tree.indices] = np.arange(len(leaves)).repeat([len(rows) for rows in leaves])
         boxes = np.array(

@@ -20,6 +20,8 @@ from .settings import overrides
 
 # Each row's norm in both precisions, its length and its place in a cache.
 _ROW_BYTES = 24
+# For each row, what a wave needs at two variables a row. A spatial order must leave that much.
+_LEAST_WAVE_BYTES = 400
 # Sharing a merged β out adds three roundings to the twelve or more of a float64 bound.
 _MERGED_ERROR = 1.25
 
@@ -67,7 +69,9 @@ class TrainingData:
     def room(self) -> int:
         """The bytes that are left for waves and a row cache."""
         for_gram = 8 * self.count**2 if self.gram and not self.precomputed else 0
-        for_cells = _ROW_BYTES * self.count + 4 * len(self.cells.lows) ** 2 if self.cells else 0
+        for_cells = 0
+        if cells := self.cells:
+            for_cells = _ROW_BYTES * self.count + cells.points.nbytes + 4 * len(cells.lows) ** 2
         return self._memory.beside_scratch - self.rows.bytes - _ROW_BYTES * self.count - for_gram - for_cells
 
     @cached_property
@@ -76,7 +80,8 @@ class TrainingData:
         return first_copies(self.X, self.rows.sizes.norms, costs.LEAST_REPEATED_SHARE)
 
     def order_in_space(self, gamma: float) -> None:
-        if self.cells or not (can_order(self.X, self.room / 2) and is_local(self.kernel, gamma, self.X)):
+        spare = (self.room - _LEAST_WAVE_BYTES * self.count) / 2
+        if self.cells or not (can_order(self.X, spare) and is_local(self.kernel, gamma, self.X)):
             return
         self.cells = cells = Cells.of(self.X)
         self.ranks = np.argsort(cells.order)

@@ -91,6 +91,25 @@ def test_threads_pieces_and_progress_change_no_bit(reports, monkeypatch, overrid
     assert bits(model.set_params(verbose=True).fit(X, y), X) == expected
 
 
+def test_blocks_depend_on_neither_threads_nor_calibration(reports, override, trace):
+    def coefficients(threads, **parameters):
+        override(profile={"capacity": 128, "first_width": 128, "resident_grams": threads})
+        return SVC(gamma=2.0, C=10, device="cpu", **parameters).fit(*islands(3000)).dual_coef_.tobytes()
+
+    assert coefficients(1, memory_limit="2MB") == coefficients(8, memory_limit="2MB")
+    assert 1 < max(trace.counts("blocks")) < 3000 // 256
+    assert coefficients(2) == coefficients(2, probability=True)
+
+
+def test_outliers_do_not_multiply_the_cells(monkeypatch):
+    X = np.random.default_rng(0).standard_cauchy((3000, 20))
+    assert len(Cells.of(X).lows) > 100
+    monkeypatch.setattr(gpusvm.cells, "_MOST_CELLS", 40)
+    cells = Cells.of(X)
+    assert len(cells.lows) <= 40
+    assert ((cells.lows[cells.of_row] <= X) & (cells.highs[cells.of_row] >= X)).all()
+
+
 def test_max_iter_counts_the_steps_of_all_blocks(reports, trace):
     with pytest.warns(UserWarning, match="max_iter=700"):
         model = SVC(gamma=2.0, C=10, max_iter=700, device="cpu").fit(*islands(3000))

@@ -58,10 +58,11 @@ class Blocks:
         self._wave = place_wave(self._backend, empty, empty.start, self._capacity, bounds)
         self._picks = self._backend.empty(len(empty.rows), np.int32)
 
-    def select(self, count: int) -> None:
-        """Choose the members of up to `count` blocks, and set up each block's problem."""
+    def select(self, count: int) -> bool:
+        """Choose the members of up to `count` blocks, and set up their problems. False if there are none."""
         backend, batch, whole, wave = self._backend, self._batch, self._gradient.wave, self._wave
-        members = self._choose_members(count * self._capacity)
+        if not len(members := self._choose_members(count * self._capacity)):
+            return False
         self._blocks = np.arange(-(-len(members) // self._capacity))
         order, sizes = self._cells.neighbourhoods(batch.rows[members], len(self._blocks), self._random)
         is_member = (np.arange(self._capacity) < sizes[:, None]).ravel()
@@ -82,6 +83,7 @@ class Blocks:
         backend.gather(whole.gradient, self._variables, wave.linear)
         for name in "gradient", "scales", "errors":
             backend.gather(getattr(whole, name), self._variables, getattr(wave, name))
+        return True
 
     def _by_place(self, values: np.ndarray) -> np.ndarray:
         placed = np.zeros(len(self._blocks) * self._capacity, values.dtype)

@@ -23,6 +23,8 @@ class VanishingMargins:
     def __init__(self, data: TrainingData, batch: Batch, tol: float) -> None:
         self._data, self._batch, self._tol = data, batch, tol
         self._weights = np.add.reduceat(batch.upper - batch.lower, batch.offsets[:-1]) / batch.sizes
+        if batch.is_merged and data.first_copies is not None:  # the weight of a row, not of all its copies
+            self._weights *= np.mean(data.first_copies == np.arange(data.count))
         self._thresholds = tol * largest_value(data.kernel, data.rows.norm, batch.gamma.max()) * self._weights
         self._suspects = np.zeros(len(batch), bool)
 

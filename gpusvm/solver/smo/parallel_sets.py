@@ -21,14 +21,16 @@ _BUSY_SHARE, _IDLE_SHARE = 0.3, 0.1
 
 
 class ParallelSets(WorkingSets):
-    """For a batch whose variables are in spatial order. `room` is the memory that the wave leaves."""
+    """For a batch whose variables are in spatial order. `room` is what its waves were planned for."""
 
     def __init__(
         self, data: TrainingData, batch: Batch, gradient: Gradient, stages: SlicedStages, room: int
     ) -> None:
         super().__init__(data, gradient, stages)
         self._data, self._batch = data, batch
-        self._most = most_blocks(data, batch, self._wave.capacity, np.dtype(gradient.dtype).itemsize, room)
+        self._most = most_blocks(
+            data, batch, self._wave.capacity, np.dtype(gradient.dtype).itemsize, room
+        ).clip(1)
         self._blocks: dict[int, Blocks] = {}
         self._counts = np.ones(len(batch), int)
         # The rounds of blocks since a single working set. If negative, the single rounds still to come.
@@ -55,8 +57,8 @@ class ParallelSets(WorkingSets):
                 self._blocks[problem] = Blocks(
                     self._data, self._batch, self._gradient, self._stages, problem, most
                 )
-            self._blocks[problem].select(count)
-        if not in_blocks.all():
+            self._in_blocks[problem] = self._blocks[problem].select(count)
+        if not (in_blocks := self._in_blocks[problems]).all():
             super()._select_members(jobs[~in_blocks])
 
     def descend(self, jobs: np.ndarray, steps_left: np.ndarray) -> np.ndarray:

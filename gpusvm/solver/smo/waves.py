@@ -1,6 +1,7 @@
 """Cutting a batch into waves that fit in memory, and placing a wave on the back end."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -20,18 +21,28 @@ _MOST_VARIABLES = 1 << 30  # a wave numbers them in int32
 _VARIABLE_BYTES = 77 + 8 * LEVELS + 45
 
 
-def _wave_bytes(data: TrainingData, lengths: np.ndarray, capacity: int, itemsize: int) -> np.ndarray:
-    """The memory of the first 1, 2, 3, ... of these problems."""
-    counts = np.arange(1, len(lengths) + 1)
-    scratch = capacity * (capacity + 64) * itemsize + (
-        16 * data.X.shape[1] if data.is_linear and not data.gram else 0
-    )
-    resident = np.minimum(counts, data.profile.resident_grams)
-    return (
-        lengths.cumsum() * _VARIABLE_BYTES
-        + counts * (12 * capacity + 2 * STATUS.itemsize)
-        + resident * scratch
-    )
+def _wave_bytes(
+    data: TrainingData, lengths: np.ndarray, capacity: int, itemsize: int, blocks: np.ndarray | int = 0
+) -> np.ndarray:
+    """The memory of the first 1, 2, 3, ... of these problems, each with room for that many blocks."""
+    counts, blocks = np.arange(1, len(lengths) + 1), blocks + np.zeros_like(lengths)
+    resident = np.minimum(np.maximum(counts, np.maximum.accumulate(blocks)), data.profile.resident_grams)
+    own = _problem_bytes(lengths, capacity) + blocks * _block_bytes(capacity)
+    return own.cumsum() + resident * _scratch_bytes(data, capacity, itemsize)
+
+
+def _problem_bytes(lengths: Any, capacity: int) -> Any:
+    return lengths * _VARIABLE_BYTES + 12 * capacity + 2 * STATUS.itemsize
+
+
+def _block_bytes(capacity: int) -> int:
+    """A block is a problem in a wave of its own, and the host holds about as much again."""
+    return _problem_bytes(2 * capacity, capacity)
+
+
+def _scratch_bytes(data: TrainingData, capacity: int, itemsize: int) -> int:
+    for_w = 16 * data.X.shape[1] if data.is_linear and not data.gram else 0
+    return capacity * (capacity + 64) * itemsize + for_w
 
 
 def _capacities(data: TrainingData, sizes: np.ndarray) -> np.ndarray:
@@ -56,8 +67,10 @@ def plan_waves(
     for capacity in sorted(set(capacities.tolist())):
         waiting = problems[capacities == capacity]
         while len(waiting):
-            lengths = batch.lengths[waiting[: data.profile.wave_problems]]
-            needed = _wave_bytes(data, lengths, capacity, itemsize)
+            first = waiting[: data.profile.wave_problems]
+            lengths = batch.lengths[first]
+            blocks = most_blocks(data, batch, capacity, itemsize, room)[first] if data.cells else 0
+            needed = _wave_bytes(data, lengths, capacity, itemsize, blocks)
             count = np.count_nonzero((needed <= room) & (lengths.cumsum() <= _MOST_VARIABLES))
             if count:
                 yield waiting[:count], capacity
@@ -71,15 +84,14 @@ def plan_waves(
 
 
 def most_blocks(data: TrainingData, batch: Batch, capacity: int, itemsize: int, room: int) -> np.ndarray:
-    """For each problem of a wave, the most working sets in a round that it can use, and the wave can hold."""
-    most = np.minimum(batch.sizes // (2 * capacity), data.profile.most_blocks)
-    spare = room - _wave_bytes(data, batch.lengths, capacity, itemsize)[-1]
-    # Blocks are problems of a wave of their own, and the host holds about as much again.
-    while (most > 1).any() and _wave_bytes(
-        data, np.full(most[most > 1].sum(), 2 * capacity), capacity, itemsize
-    )[-1] > spare:
-        most //= 2
-    return np.maximum(most, 1)
+    """For each problem, the most blocks that it can use and `room` can hold, or 0 if that is under two.
+
+    The count changes the result's last digits, so neither the other problems nor the threads have a say.
+    """
+    scratch = _scratch_bytes(data, capacity, itemsize)
+    fitting = (room - _problem_bytes(batch.lengths, capacity) - scratch) // (_block_bytes(capacity) + scratch)
+    most = np.minimum(np.minimum(batch.sizes // (2 * capacity), fitting), data.profile.most_blocks)
+    return np.where(most > 1, most, 0)
 
 
 def flags_of(beta: np.ndarray, lower: np.ndarray, upper: np.ndarray, second_group: np.ndarray) -> np.ndarray:
