@@ -11,6 +11,8 @@ from .solver.solution import margin_of
 
 # The relative error that another tool's float64 sum of kernel values is allowed.
 _EXPORT_ROUNDING = 1e-10
+# A coefficient that was at its bound is this close to it after being scaled there and back.
+_SCALING_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -137,22 +139,48 @@ def nu_svr(tasks: Tasks, gamma: float, C: float, nu: float) -> Batch:
 
 def started_from(batch: Batch, guess: np.ndarray) -> Batch:
     """The same problems, starting from a feasible β near `guess`, which may be for other bounds or rows."""
-    lengths = batch.lengths
+    lengths, firsts, bounds = batch.lengths, batch.offsets[:-1], batch.lower + batch.upper
     if batch.by_margin:  # a model's coefficients were divided by its margin
-        reach = np.maximum.reduceat(
-            np.abs(guess) / np.maximum(batch.upper - batch.lower, 1e-300), batch.offsets[:-1]
-        )
-        guess = guess * ((1 + 1e-12) / np.where(reach > 0, reach, 1)).repeat(lengths)
+        guess = _without_margin(batch, guess)
     beta = np.clip(guess, batch.lower, batch.upper)
+    beta = np.where(np.abs(beta) >= (1 - _SCALING_ROUNDING) * np.abs(bounds), bounds, beta)
     for members in (~batch.second_group, batch.second_group)[: batch.groups]:
-        # Variables go back to the cold start, which has the right sum, until the sum is right again.
-        ways_back = (batch.start - beta) * members
-        shortfalls = np.add.reduceat(ways_back, batch.offsets[:-1])
-        signs = np.sign(shortfalls).repeat(lengths)
-        rooms = np.maximum(signs * ways_back, 0)
-        moves = _fill_in_order(batch.offsets, rooms, np.abs(shortfalls))
-        beta = np.where((moves == rooms) & (rooms > 0), batch.start, beta + signs * moves)
+        # Free variables make up for a wrong sum first, so that the others can stay at their bounds.
+        shortfalls = np.add.reduceat((batch.start - beta) * members, firsts)
+        reachable = np.clip(
+            beta + np.sign(shortfalls).repeat(lengths) * np.abs(beta), batch.lower, batch.upper
+        )
+        ways = (reachable - beta) * (members & (beta != bounds))
+        rooms = np.add.reduceat(ways, firsts)
+        is_short = np.abs(rooms) < np.abs(shortfalls)
+        shares = (shortfalls / np.where(rooms, rooms, 1)).repeat(lengths)
+        beta = np.where(is_short.repeat(lengths), beta, beta + ways * shares)
+        if len(short := np.flatnonzero(is_short)):
+            variables = batch.variables(short)
+            beta[variables] = _back_to_start(batch.take(short), beta[variables], members[variables])
     return replace(batch, start=np.clip(beta, batch.lower, batch.upper))
+
+
+def _without_margin(batch: Batch, guess: np.ndarray) -> np.ndarray:
+    """Scaled to put bounded coefficients at their bound or, if there are none, to the sum that ν sets."""
+    lengths, firsts, bounds = batch.lengths, batch.offsets[:-1], batch.lower + batch.upper
+    guess = np.where(guess * bounds > 0, guess, 0)
+    shares = guess / np.where(bounds, bounds, 1)
+    largest = np.maximum.reduceat(shares, firsts)
+    ties = np.add.reduceat(shares >= (1 - _SCALING_ROUNDING) * largest.repeat(lengths), firsts, dtype=int)
+    masses, wanted = (np.add.reduceat(np.abs(beta), firsts) for beta in (guess, batch.start))
+    scales = np.where(ties > 1, largest, np.maximum(largest, masses / np.where(wanted, wanted, 1)))
+    return guess / np.where(scales, scales, 1).repeat(lengths)
+
+
+def _back_to_start(batch: Batch, beta: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """A group's variables go back to the cold start, which has the right sum, until the sum is right."""
+    ways_back = (batch.start - beta) * members
+    shortfalls = np.add.reduceat(ways_back, batch.offsets[:-1])
+    signs = np.sign(shortfalls).repeat(batch.lengths)
+    rooms = np.maximum(signs * ways_back, 0)
+    moves = _fill_in_order(batch.offsets, rooms, np.abs(shortfalls))
+    return np.where((moves == rooms) & (rooms > 0), batch.start, beta + signs * moves)
 
 
 def held_out_decisions(batch: Batch, solution: Solution) -> np.ndarray:

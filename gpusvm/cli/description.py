@@ -12,9 +12,10 @@ from ..files.models.steps import feature_steps, svm_of, target_scalers
 from .results import counted
 
 _MOST_LISTED = 12
-_NOT_OF_THE_MODEL = ("cache_size", "device", "memory_limit", "verbose")
+_NOT_OF_THE_MODEL = ("cache_size", "device", "memory_limit", "verbose", "warm_start")
 _NOT_IN_LIBSVM_FILES = (
-    "rows", "free_support_vectors", "bounded_support_vectors", "converged", "steps", "rounds", "device"
+    "rows", "rows_seen", "free_support_vectors", "bounded_support_vectors", "converged", "steps", "rounds",
+    "device",
 )  # fmt: skip
 
 #: The parameters that only some kernels have.
@@ -36,6 +37,7 @@ def describe(model: Any, schema: Schema) -> dict[str, Any]:
         "gamma": svm.gamma_ if svm.kernel in KERNELS_USING["gamma"] else None,
         "preprocessing": preprocessing_names(model),
         "rows": svm.shape_fit_[0],
+        "rows_seen": svm.n_samples_seen_,
         "features": svm.n_features_in_,
         "target": schema.target,
         "classes": (schema.label_names or svm.classes_) if classifies else None,
@@ -94,16 +96,18 @@ def summary_fields(figures: dict[str, Any]) -> dict[str, str | None]:
         }
     ending = "converged" if figures["converged"] else f"NOT CONVERGED ({figures['ending']})"
     gap = "" if np.isnan(figures["duality_gap"]) else f", duality gap {figures['duality_gap']:.3g}"
+    certificate = f"KKT violation {figures['kkt_violation']:.3g} (tol {parameters['tol']:g}){gap}"
     return {
         "Model": model,
         "Preprocessing": ", ".join(figures["preprocessing"]) or None,
         "Data": f"{counted(figures['rows'], 'row')}, {counted(figures['features'], 'feature')}",
+        "Rows seen": f"{figures['rows_seen']:,}" if figures["ending"] == "time limit" else None,
         "Target": figures["target"],
         "Classes": None if classes is None else some_of(classes),
         "Support vectors": f"{figures['support_vectors']:,} ({figures['free_support_vectors']:,} free, "
         f"{figures['bounded_support_vectors']:,} bounded)",
         "Fit": f"{ending} after {counted(figures['steps'], 'step')} on {figures['device']}",
-        "Certificate": f"KKT violation {figures['kkt_violation']:.3g} (tol {parameters['tol']:g}){gap}",
+        "Certificate": "none: time ran out" if figures["ending"] == "time limit" else certificate,
     }
 
 

@@ -12,6 +12,7 @@ from ..files.data.options import ReadOptions
 from ..files.models.input_schema import with_schema
 from ..files.models.model_file import save
 from ..files.models.steps import svm_of
+from .checkpoint import CheckpointFile
 from .description import describe, summary_fields
 from .hints import hint_at_constant_fit, hint_at_scaling
 from .inputs import data_paths, require_device
@@ -40,11 +41,12 @@ class Training:
         """The figures of `--json`."""
         model, data, started = self.model, self.data, time.perf_counter()
         svm = svm_of(model).set_params(verbose=True, **parameters)
-        with self.recipe.reworded(svm):
-            model.fit(data.X, data.y, **svm_keywords(model, sample_weight=data.sample_weight))
-        svm.set_params(verbose=False)
-        seconds = time.perf_counter() - started
-        save(with_schema(model, self.schema), self.output)
+        with CheckpointFile(Path(f"{self.output}.checkpoint"), model, data).kept():
+            with self.recipe.reworded(svm):
+                model.fit(data.X, data.y, **svm_keywords(model, sample_weight=data.sample_weight))
+            svm.set_params(verbose=False)
+            seconds = time.perf_counter() - started
+            save(with_schema(model, self.schema), self.output)
         hint_at_constant_fit(model, data, self.recipe.parameters, is_tuned=bool(parameters))
         figures = {"model": self.output, **describe(model, self.schema), "seconds": seconds}
         return figures | {"target_spread": self.recipe.spread(data)}

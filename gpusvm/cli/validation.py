@@ -3,14 +3,12 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import click
-import joblib
 import numpy as np
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
@@ -24,6 +22,7 @@ from ..files.data.labels import as_inliers
 from ..files.models.input_schema import SVM_STEP
 from ..files.models.steps import svm_of
 from ..sklearn_compat import metric_needs_probabilities, metric_takes_weights
+from .checkpoint import fingerprint
 from .messages import say
 from .recipe import svm_keywords
 from .results import counted
@@ -73,15 +72,6 @@ def _splitter(model: Any, data: Dataset, folds: int, seed: int) -> Any:
     return (plain if data.groups is None else grouped)(folds, shuffle=True, random_state=seed)
 
 
-def _fingerprint(search: _Search, data: Dataset) -> str:
-    model = clone(search.estimator)
-    svm_of(model).set_params(device="auto", memory_limit=None)  # a search may resume on another machine
-    arrays = (data.X.data, data.X.indices, data.X.indptr) if data.sparse else data.X
-    parameters = {name: repr(value) for name, value in svm_of(model).get_params().items()}
-    settings = version("gpusvm"), repr(model), parameters, repr(search.cv), search.scoring
-    return joblib.hash((settings, arrays, data.y, data.sample_weight, data.groups))
-
-
 def cross_validated(
     training: Training, grid: dict[str, list[Any]], folds: int, metric: str | None, outlier: str | None,
     jobs: int | None = None, journal: Path | None = None,
@@ -100,7 +90,7 @@ def cross_validated(
         cv=_splitter(model, data, folds, recipe.parameters.get("random_state", 0)),
     )  # fmt: skip
     if journal:
-        search.journal = Journal(journal, _fingerprint(search, data))
+        search.journal = Journal(journal, fingerprint(model, data, repr(search.cv), metric))
         if len(search.journal):
             say("Note", f"resuming with {counted(len(search.journal), 'finished fit')} from {journal}")
     weights = {} if data.sample_weight is None else svm_keywords(model, sample_weight=data.sample_weight)

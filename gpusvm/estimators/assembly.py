@@ -9,7 +9,7 @@ from scipy import sparse
 from ..kernels import Kernel
 from ..prediction import ROUND, SUMMARY, ClassDecoder, Expansion, Model
 from ..problems import held_out_decisions, scales_and_intercepts
-from ..solver import Batch, Solution, TrainingData
+from ..solver import Batch, Ending, Solution, TrainingData
 from ..solver.batch import offsets_of
 from ..solver.solution import margin_of
 from .plan import Plan, PlannedBatch
@@ -170,3 +170,18 @@ def assemble(
         history=_history(outcomes, summaries),
         callable_kernel=inputs.callable_kernel,
     )
+
+
+def for_more_rows(model: Model, inputs: TrainingInput) -> Model:
+    """The model of the input's first rows, as one of the input."""
+    is_gram = model.expansion.kernel is None and not inputs.callable_kernel
+    shape = (inputs.count, *((inputs.count,) if is_gram else model.shape[1:]))
+    return replace(model, shape=shape, callable_kernel=inputs.callable_kernel)
+
+
+def cut_short(model: Model, rows_seen: int) -> Model:
+    """The model of a sample, as that of a fit whose time ran out."""
+    summaries = model.summaries.copy()
+    summaries["ending"] = Ending.TIME_LIMIT
+    summaries["violation"] = summaries["gap"] = np.nan  # on the rows that were not seen
+    return replace(model, summaries=summaries, rows_seen=rows_seen)

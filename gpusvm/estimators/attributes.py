@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..kernels import Linear
 from ..prediction import Model
+from .warm_start import LastFit
 
 
 def _read_only(matrix: Any) -> Any:
@@ -21,6 +22,7 @@ def _read_only(matrix: Any) -> Any:
 
 class FittedAttributes:
     _model: Model
+    _last_fit = LastFit()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__
@@ -35,8 +37,19 @@ class FittedAttributes:
     @model_.setter
     def model_(self, model: Model) -> None:
         self._model = model
+        self.__dict__.pop("_last_fit", None)
         if not model.callable_kernel:
             self.n_features_in_ = model.shape[1]
+
+    @property
+    def last_fit_(self) -> LastFit:
+        """What a warm start needs beside `model_`. Assigning a model clears it."""
+        check_is_fitted(self)
+        return self._last_fit
+
+    @last_fit_.setter
+    def last_fit_(self, last_fit: LastFit) -> None:
+        self._last_fit = last_fit
 
     def _like_vectors(self, matrix: Any) -> Any:
         """Sparse if the training data was, as in scikit-learn."""

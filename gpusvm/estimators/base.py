@@ -18,16 +18,18 @@ from ..prediction import Model
 from ..problems import Tasks
 from ..sklearn_compat import Interval, StrOptions, check_parameters
 from ..solver import Batch, Deadline, Ending, Progress, Settings
-from .assembly import Outcome, assemble
+from .assembly import Outcome, assemble, cut_short, for_more_rows
 from .attributes import FittedAttributes
 from .endings import require_a_model, unconverged_message
-from .growing_samples import solve_in_time
+from .growing_samples import Solved, solve_in_time
 from .plan import Plan
-from .progress import progress_display
+from .progress import status_display
 from .targets import checked_weights, host_array
 from .to_sklearn import to_sklearn
+from .tracking import Tracker, active_checkpoint
 from .training import DataOptions, PlanSolver
 from .training_input import TrainingInput
+from .warm_start import LastFit, Unfinished, checksum, start_from, suits
 from .workers import placement
 
 C_RANGE = [Interval(Real, 0.0, math.inf, closed="right")]
@@ -51,6 +53,7 @@ class BaseSVM(FittedAttributes, BaseEstimator):
         "max_time": [Interval(Real, 0, None, closed="neither"), None],
         "memory_limit": [Interval(Real, 0, None, closed="neither"), str, None],
         "n_jobs": [Integral, None],
+        "warm_start": ["boolean"],
     }
     #: Whether Σβ = 0, which lets the linear kernel work about a center.
     _sums_are_zero = True
@@ -67,6 +70,7 @@ class BaseSVM(FittedAttributes, BaseEstimator):
     max_time: float | None
     memory_limit: int | str | None
     n_jobs: int | None
+    warm_start: bool
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, as scikit-learn requires."""
@@ -86,27 +90,60 @@ class BaseSVM(FittedAttributes, BaseEstimator):
         deadline = Deadline(self.max_time or math.inf)
         inputs, options = TrainingInput(X, self), self._data_options()
         rows = np.arange(inputs.count, dtype=np.int32)
-        plan = self._plan(inputs, rows, host_array(y), checked_weights(sample_weight, inputs.count))
-        training = PlanSolver(inputs, options, plan, self.n_jobs)
-        with progress_display(self.verbose) as progress:
-            settings = replace(self._settings(progress), deadline=deadline)
-            if self.max_time:
-                outcomes, rows_seen = solve_in_time(training, plan, settings)
-            else:
-                outcomes = training.solve(plan, settings)
-        del training  # its memory is needed for the model
-        ending = Ending(max(outcome.summaries["ending"].max() for outcome in outcomes))
-        require_a_model(ending)
+        weights = checked_weights(sample_weight, inputs.count)
+        plan = self._plan(inputs, rows, host_array(y), weights)
+        with status_display("training", self.verbose) as show:
+            keeps = bool(self.warm_start and self.max_time)
+            tracker = Tracker(plan, inputs.count, show if self.verbose else None, keeps, active_checkpoint())
+            training = PlanSolver(inputs, options, plan, self.n_jobs, tracker=tracker)
+            outcomes, rows_seen, unfinished = self._solve(training, plan, weights, deadline)
+        del training, tracker  # their memory is needed for the model
+        if outcomes:
+            require_a_model(Ending(max(outcome.summaries["ending"].max() for outcome in outcomes)))
+            model = assemble(inputs, rows, options.kernel, plan, outcomes)
+        else:
+            model = for_more_rows(self._model, inputs)
+        self._adopt(cut_short(model, rows_seen) if unfinished else model, X)
+        self._last_fit = LastFit(self._cost, checksum(self, inputs, plan, weights, inputs.count), unfinished)
 
-        model = assemble(inputs, rows, options.kernel, plan, outcomes)
-        self._adopt(replace(model, rows_seen=rows_seen) if ending == Ending.TIME_LIMIT else model, X)
-        if ending != Ending.CONVERGED:
+        if self._model.ending != Ending.CONVERGED:
             warnings.warn(
                 unconverged_message(self, inputs, self.model_, outcomes), ConvergenceWarning, stacklevel=2
             )
         elif doubt := self._doubt(plan, outcomes):
             warnings.warn(doubt, stacklevel=2)
         return self
+
+    @property
+    def _cost(self) -> float:
+        return float(getattr(self, "C", 1))
+
+    def _solve(self, training: PlanSolver, plan: Plan, weights: np.ndarray, deadline: Deadline) -> Solved:
+        inputs, last, settings = training.inputs, self._last_fit, replace(self._settings(), deadline=deadline)
+        start = checkpoint.read() if (checkpoint := active_checkpoint()) else None
+        is_warm = self.warm_start and self.__sklearn_is_fitted__() and suits(self._model, inputs, plan)
+        if is_warm:
+            start = start_from(self._model, last, plan, self._cost, inputs.count)
+        if not self.max_time:
+            plan = replace(plan, start=start.coefficients if start else None)
+            return Solved(training.solve(plan, settings), inputs.count)
+        if (
+            not is_warm
+            or self._model.ending == Ending.STEP_LIMIT  # a solved sample is better
+            or last.checksum != checksum(self, inputs, plan, weights, self._model.shape[0])
+        ):
+            return solve_in_time(training, plan, settings, start)
+
+        pending = last.unfinished or Unfinished(np.arange(self._model.shape[0]))
+        seconds = max(self.max_time, pending.least_seconds)
+        settings = replace(settings, deadline=Deadline(deadline.seconds_left + seconds - self.max_time))
+        seen = pending.rows[: self._model.rows_seen]
+        solved = solve_in_time(training, plan, settings, start, seen, pending.rows)
+        if solved.outcomes or not solved.unfinished:
+            return solved
+        # Each fit must first compute the gradient at its start. If that takes all the time, none would end.
+        least_seconds = pending.least_seconds if training.tracker.has_moved else 2 * seconds
+        return solved._replace(unfinished=replace(solved.unfinished, least_seconds=least_seconds))
 
     def to_sklearn(self) -> Any:
         """The same fitted model as scikit-learn's class, or a ValueError that says what it cannot hold."""

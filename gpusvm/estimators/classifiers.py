@@ -191,7 +191,8 @@ class SVC(BaseClassifier):
     `C=inf` is the hard margin. `multiclass` is "ovo", "ovr", "dag" or "ecoc". `device` is "auto", "cpu",
     "cuda" or "cuda:N". `max_time` is in seconds, and `memory_limit` is bytes or text such as "2GB"; it
     takes the place of `cache_size`, which has no effect. `n_jobs` spreads a many-class fit over the local
-    GPUs, or over the workers of the back end that `joblib.parallel_config` names.
+    GPUs, or over the workers of the back end that `joblib.parallel_config` names. With `warm_start`, a
+    fit goes on from the last one's solution.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -206,7 +207,7 @@ class SVC(BaseClassifier):
         cache_size: float = 200, class_weight: Any = None, verbose: bool = False, max_iter: int = -1,
         decision_function_shape: str = "ovr", break_ties: bool = False, random_state: Any = None,
         multiclass: str = "ovo", device: str = "auto", max_time: float | None = None,
-        memory_limit: int | str | None = None, n_jobs: int | None = None,
+        memory_limit: int | str | None = None, n_jobs: int | None = None, warm_start: bool = False,
     ) -> None:  # fmt: skip
         self._store(locals())
 
@@ -230,7 +231,7 @@ class NuSVC(BaseClassifier):
         cache_size: float = 200, class_weight: Any = None, verbose: bool = False, max_iter: int = -1,
         decision_function_shape: str = "ovr", break_ties: bool = False, random_state: Any = None,
         multiclass: str = "ovo", device: str = "auto", max_time: float | None = None,
-        memory_limit: int | str | None = None, n_jobs: int | None = None,
+        memory_limit: int | str | None = None, n_jobs: int | None = None, warm_start: bool = False,
     ) -> None:  # fmt: skip
         self._store(locals())
 

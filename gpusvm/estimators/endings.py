@@ -45,9 +45,14 @@ def _scaling_advice(inputs: TrainingInput, model: Model) -> str:
 
 def unconverged_message(svm: Any, inputs: TrainingInput, model: Model, outcomes: list[Outcome]) -> str:
     if model.ending == Ending.TIME_LIMIT:
+        advice, seconds = "Raise max_time for a better one.", svm.last_fit_.unfinished.least_seconds
+        if svm.warm_start:
+            advice = "Fit again to go on."
+        if svm.warm_start and seconds > svm.max_time:
+            advice += f" max_time is too short for any progress, so the next fit may take {seconds:.3g} s."
         return (
             f"Solver terminated early (max_time={svm.max_time}). The model has seen {model.rows_seen:,} of "
-            f"{inputs.count:,} rows, and is usable but not optimal. Raise max_time for a better one."
+            f"{inputs.count:,} rows, and is usable but not optimal. {advice}"
         )
     if model.ending == Ending.STEP_LIMIT and svm.max_iter >= 0:  # programs match scikit-learn's words
         return (

@@ -4,10 +4,11 @@ SMO begins with the hardest rows, so a solve that is cut short is near chance, w
 """
 
 import math
-from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..prediction import SUMMARY, ClassDecoder
 from ..solver import Deadline, Ending, Settings, TimeUp, TrainingData, costs
@@ -15,7 +16,9 @@ from ..solver.solution import HISTORY
 from .assembly import Outcome, coefficients_by_row
 from .plan import Plan
 from .tasks import TaskSet
+from .tracking import Start
 from .training import PlanSolver
+from .warm_start import Unfinished
 
 # The first sample is solved whatever the time, so its rows, and its steps for each row, are few.
 _FIRST_ROWS, _FIRST_STEPS = 256, 20
@@ -25,47 +28,76 @@ _LEAST_GROWTH, _MOST_GROWTH = 1.2, 4
 _TIME_SHARE = 0.45
 
 
-def solve_in_time(training: PlanSolver, plan: Plan, settings: Settings) -> tuple[list[Outcome], int]:
-    """The outcomes of the largest sample that was solved by the deadline, and its number of rows."""
+class Solved(NamedTuple):
+    """The largest sample that was solved by the deadline."""
+
+    outcomes: list[Outcome]  # none if that is still the last fit's
+    rows: int
+    unfinished: Unfinished | None = None
+
+
+def solve_in_time(
+    training: PlanSolver, plan: Plan, settings: Settings, start: Start | None,
+    seen: np.ndarray | None = None, pending: np.ndarray | None = None,
+) -> Solved:  # fmt: skip
+    """`start` serves the first sample that is as large as its own.
+
+    If the last fit's model is of this problem, `seen` has its data rows, and the samples go on from those.
+    `pending` then has the rows of the sample that it left unfinished.
+    """
     deadline, order = settings.deadline, _sampling_order(plan.task_set)
-    total, classes = len(order), int(plan.task_set.strata.max()) + 1
-    size = min(max(min(_FIRST_ROWS, costs.PIECE_VARIABLES * total // plan.variables), 2 * classes), total)
+    total, seconds_before = len(order), deadline.seconds_left
+    if seen is None:
+        outcomes, size, is_solved = _first_sample(training, plan, settings, order, start)
+        larger = 0
+    else:
+        rows = plan.task_set.rows[order]
+        is_seen, is_pending = np.isin(rows, seen), np.isin(rows, seen if pending is None else pending)
+        order = order[np.lexsort((~is_pending, ~is_seen))]
+        outcomes, size, is_solved = [], int(is_seen.sum()), False
+        larger = int(is_pending.sum()) if is_pending.sum() > size else _next_size(size, total, 0, math.inf)
 
-    def sample(rows: int) -> Plan:
-        return plan if rows == total else plan.on_sample(np.sort(order[:rows]))
+    latest = None  # the best start for the sample in hand
+    try:
+        while not (is_solved and size == total) and _worst(outcomes) < Ending.UNBOUNDED:
+            if outcomes:
+                seconds, seconds_before = seconds_before - deadline.seconds_left, deadline.seconds_left
+                larger, latest = _next_size(size, total, seconds, seconds_before), None
+            if start and (not outcomes or size <= min(start.rows, total) <= larger):
+                latest, start = start.coefficients, None
+            deadline.check()
+            if latest is None and is_solved:
+                latest = coefficients_by_row(outcomes, training.inputs.count)
+            outcomes = training.solve(_sample(plan, order, larger, latest), settings)
+            size, is_solved = larger, True
+    except TimeUp:
+        present = training.tracker.present()
+        latest = present.coefficients if present and present.rows == larger else latest
+        return Solved(outcomes, size, Unfinished(plan.task_set.rows[order[:larger]], latest))
+    return Solved(outcomes, size)
 
-    seconds_before, decoder = deadline.seconds_left, plan.decoder
+
+def _sample(plan: Plan, order: np.ndarray, size: int, start: sparse.csr_array | None) -> Plan:
+    return replace(plan if size == len(order) else plan.on_sample(np.sort(order[:size])), start=start)
+
+
+def _first_sample(
+    training: PlanSolver, plan: Plan, settings: Settings, order: np.ndarray, start: Start | None
+) -> tuple[list[Outcome], int, bool]:
+    """A model whatever the time, its number of rows, and whether it is their solution."""
+    total, classes, decoder = len(order), int(plan.task_set.strata.max()) + 1, plan.decoder
     is_class_each = isinstance(decoder, ClassDecoder) and decoder.scheme in ("ovo", "dag", "ovr")
     if is_class_each and classes**2 > costs.PIECE_VARIABLES:
-        size, is_solved = classes, False
-        outcomes = [_nearest_neighbours(training.loaded()[0], plan, np.sort(order[:size]))]
-    else:
-        steps = (
-            _FIRST_STEPS * size if settings.max_steps < 0 else min(_FIRST_STEPS * size, settings.max_steps)
-        )
-        outcomes = training.solve(sample(size), replace(settings, max_steps=steps, deadline=Deadline()))
-        is_solved = steps == settings.max_steps or _worst(outcomes) != Ending.STEP_LIMIT
-
-    with suppress(TimeUp):
-        while not (is_solved and size == total) and _worst(outcomes) < Ending.UNBOUNDED:
-            deadline.check()
-            larger = _next_size(size, total, seconds_before - deadline.seconds_left, deadline.seconds_left)
-            seconds_before = deadline.seconds_left
-            start = coefficients_by_row(outcomes, training.inputs.count) if is_solved else plan.start
-            outcomes, size, is_solved = (
-                training.solve(replace(sample(larger), start=start), settings),
-                larger,
-                True,
-            )
-        return outcomes, size
-    for outcome in outcomes:
-        outcome.summaries["ending"] = Ending.TIME_LIMIT
-        outcome.summaries["violation"] = outcome.summaries["gap"] = np.nan  # on the rows that were not seen
-    return outcomes, size
+        return [_nearest_neighbours(training.loaded()[0], plan, np.sort(order[:classes]))], classes, False
+    size = min(max(min(_FIRST_ROWS, costs.PIECE_VARIABLES * total // plan.variables), 2 * classes), total)
+    steps = _FIRST_STEPS * size if settings.max_steps < 0 else min(_FIRST_STEPS * size, settings.max_steps)
+    sample = _sample(plan, order, size, start.coefficients if start and size == total else None)
+    outcomes = training.solve(sample, replace(settings, max_steps=steps, deadline=Deadline()))
+    return outcomes, size, steps == settings.max_steps or _worst(outcomes) != Ending.STEP_LIMIT
 
 
 def _worst(outcomes: list[Outcome]) -> int:
-    return max(outcome.summaries["ending"].max() for outcome in outcomes)
+    return max((outcome.summaries["ending"].max() for outcome in outcomes), default=Ending.CONVERGED)
 
 
 def _sampling_order(tasks: TaskSet) -> np.ndarray:

@@ -30,6 +30,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         tol: float = 1e-3, nu: float = 0.5, shrinking: bool = True, cache_size: float = 200,
         verbose: bool = False, max_iter: int = -1, device: str = "auto", max_time: float | None = None,
         memory_limit: int | str | None = None, n_jobs: int | None = None,
+        warm_start: bool = False,
     ) -> None:  # fmt: skip
         self._store(locals())
 

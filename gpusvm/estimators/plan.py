@@ -40,6 +40,13 @@ class PlannedBatch:
         owners = np.repeat(np.arange(len(self.held_out)) % outputs, self.held_out.lengths)
         return fit_sigmoids(self.held_out, decisions, owners, outputs)
 
+    def by_row(self, beta: np.ndarray, count: int) -> sparse.csr_array:
+        """A β of the batch as its part of a `Plan.start` for `count` data rows."""
+        moved, problems, outputs = np.flatnonzero(beta), len(self.batch), len(self.tasks)
+        fold, output = np.divmod(np.searchsorted(self.batch.offsets, moved, "right") - 1, outputs)
+        places = output * (problems // outputs) + fold
+        return sparse.csr_array((beta[moved], (places, self.batch.rows[moved])), shape=(problems, count))
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -51,7 +58,8 @@ class Plan:
     decoder: Decoder
     variables_per_row: int = 1
     calibration: Calibration | None = None
-    start: sparse.csr_array | None = None  # outputs x data rows: coefficients to start near
+    #: Coefficients to start near, as outputs x data rows. Each output may be followed by its folds.
+    start: sparse.csr_array | None = None
 
     def calibrated(self, weights: np.ndarray, random: np.random.RandomState) -> "Plan":
         """With folds for probabilities. `weights` has one for each data row."""
@@ -74,6 +82,16 @@ class Plan:
     @property
     def _folds(self) -> int:
         return 1 + max(int(self.calibration.folds.max()), 0) if self.calibration else 0
+
+    @property
+    def problems(self) -> int:
+        return self.outputs * (1 + self._folds)
+
+    def start_places(self, outputs: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        """The rows of `start` for some problems. `folds` count from 1, and 0 is the output itself."""
+        assert self.start is not None
+        stride = self.start.shape[0] // self.outputs
+        return outputs * stride + folds * (stride == 1 + self._folds)
 
     def _variables_so_far(self) -> np.ndarray:
         return self.task_set.lengths.cumsum() * (self.variables_per_row * (1 + self._folds))
@@ -115,5 +133,6 @@ class Plan:
         batch = self.formulate(tasks, self.gamma)
         if self.start is None:
             return batch
-        outputs = np.resize(np.arange(first, last), len(batch)).repeat(batch.lengths)
-        return started_from(batch, self.start[outputs, batch.rows])
+        folds, outputs = np.divmod(np.arange(len(batch)), last - first)
+        places = self.start_places(first + outputs, folds).repeat(batch.lengths)
+        return started_from(batch, self.start[places, batch.rows])

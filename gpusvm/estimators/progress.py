@@ -3,12 +3,10 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Protocol
-
-from ..solver import Progress
 
 # A run that ends before anyone would wonder about it leaves no line, and an hour leaves 120.
 _FIRST_LINE_SECONDS, _NEXT_LINE_SECONDS = 10.0, 30.0
@@ -66,15 +64,3 @@ def _in_log(activity: str) -> Iterator[ShowStatus]:
     finally:
         ended.set()
         writer.join()
-
-
-@contextmanager
-def progress_display(verbose: bool | int) -> Iterator[Callable[[Progress], None] | None]:
-    """The solver's progress callback for one fit."""
-    with status_display("training", verbose) as show:
-        yield (lambda progress: show(_status_of(progress))) if verbose else None
-
-
-def _status_of(progress: Progress) -> str:
-    done = f"{progress.finished:,} of {progress.problems:,} problems, " if progress.problems > 1 else ""
-    return f"{done}{progress.steps:,} steps, duality gap {100 * progress.gap:.3g}%"

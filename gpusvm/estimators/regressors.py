@@ -84,6 +84,7 @@ class SVR(BaseRegressor):
         tol: float = 1e-3, C: float = 1.0, epsilon: float = 0.1, shrinking: bool = True,
         cache_size: float = 200, verbose: bool = False, max_iter: int = -1, device: str = "auto",
         max_time: float | None = None, memory_limit: int | str | None = None, n_jobs: int | None = None,
+        warm_start: bool = False,
     ) -> None:  # fmt: skip
         self._store(locals())
 
@@ -106,6 +107,7 @@ class NuSVR(BaseRegressor):
         gamma: str | float = "scale", coef0: float = 0.0, shrinking: bool = True, tol: float = 1e-3,
         cache_size: float = 200, verbose: bool = False, max_iter: int = -1, device: str = "auto",
         max_time: float | None = None, memory_limit: int | str | None = None, n_jobs: int | None = None,
+        warm_start: bool = False,
     ) -> None:  # fmt: skip
         self._store(locals())
 

@@ -16,6 +16,7 @@ from ..solver.memory import (
 )
 from .assembly import Outcome, outcome_of
 from .plan import Plan
+from .tracking import Tracker
 from .training_input import TrainingInput
 from .workers import Workers, placement
 
@@ -50,10 +51,11 @@ class PlanSolver:
 
     def __init__(
         self, inputs: TrainingInput, options: DataOptions, plan: Plan, n_jobs: int | None = None,
-        outputs: range | None = None,
+        outputs: range | None = None, tracker: Tracker | None = None,
     ) -> None:  # fmt: skip
         self.inputs, self._options, self._variables = inputs, options, plan.variables
         self._outputs = outputs or range(plan.outputs)
+        self.tracker = tracker or Tracker(plan, inputs.count)
         self._workers = (
             Workers(n_jobs, options.device, inputs.matrix) if n_jobs and plan.outputs > 1 else None
         )
@@ -73,22 +75,19 @@ class PlanSolver:
         """Raises TimeUp at the deadline."""
         if self._workers and self._workers.count:
             # Each machine has its own clock.
-            shared = (
-                self.inputs,
-                self._options,
-                plan,
-                replace(settings, progress=None),
-                settings.deadline.seconds_left,
-            )
+            shared = self.inputs, self._options, plan, settings, settings.deadline.seconds_left
             solved = dict(self._workers.map(_solve_share, shared, plan.shares(self._workers.count)))
             return [outcome for first in sorted(solved) for outcome in solved[first]]
 
         def attempt(failures: int) -> list[Outcome]:
+            self.tracker.begin(plan)
             (data, most_variables), outcomes = self.loaded(failures), []
             if math.isfinite(settings.deadline.seconds_left):  # setting a batch up cannot be interrupted
                 most_variables = min(most_variables, costs.PIECE_VARIABLES)
             for planned in plan.batches(most_variables, self._outputs):
-                solution = solver_for(data, planned.batch)(data, planned.batch, settings)
+                tracked = replace(settings, progress=self.tracker.callback(planned))
+                solution = solver_for(data, planned.batch)(data, planned.batch, tracked)
+                self.tracker.finish(planned, solution)
                 outcomes.append(outcome_of(planned, solution, data))
             return outcomes
 

@@ -1,15 +1,18 @@
 """Progress on a terminal and in a log."""
 
 import io
+import itertools
 import re
 import sys
 import threading
+from contextlib import nullcontext
 
 import pytest
 
 import gpusvm
 from gpusvm.estimators import progress
 from tests.search.helpers import blobs
+from tests.solver.helpers import clusters
 
 X, y = blobs(classes=3)
 
@@ -45,9 +48,9 @@ def no_pauses(monkeypatch):
 def test_a_log_gets_plain_lines_with_the_latest_status(no_pauses, monkeypatch):
     monkeypatch.setattr(sys, "stderr", log := Log())
     threads = threading.active_count()
-    with progress.progress_display(True) as show:
-        show(progress.Progress(finished=1, problems=3, steps=1200, violation=0.25))
-        assert log.wait_for("1 of 3 problems, 1,200 steps, violation 0.25")
+    with progress.status_display("training", True) as show:
+        show("1 of 3 problems, 1,200 steps")
+        assert log.wait_for("1 of 3 problems, 1,200 steps")
     assert re.fullmatch(r"(training \d:\d\d:\d\d[\w ,.]*\n)+", log.getvalue())
     assert threading.active_count() <= threads
 
@@ -73,3 +76,21 @@ def test_a_terminal_gets_one_line_that_is_redrawn(monkeypatch):
     gpusvm.SVC(verbose=True).fit(X, y)
     shown = terminal.getvalue()
     assert "\rcross-validating" in shown and "\rtraining" in shown and "\n" not in shown
+
+
+@pytest.mark.parametrize("max_time", [None, 1e6])
+def test_each_figure_only_improves_across_batches_and_samples(max_time, monkeypatch, override):
+    lines, ticks = [], itertools.count()
+    override(clock=lambda: next(ticks), profile={"capacity": 128})
+    monkeypatch.setattr("gpusvm.estimators.training.VARIABLE_BYTES", 1 << 60)  # a batch for each pair
+    monkeypatch.setattr("gpusvm.estimators.base.status_display", lambda *_: nullcontext(lines.append))
+    gpusvm.SVC(verbose=True, max_time=max_time, device="cpu").fit(*clusters(1200, 5, 3, spread=0.5))
+
+    def figures(pattern):
+        return [float(text.replace(",", "")) for text in re.findall(pattern, "\n".join(lines))]
+
+    for pattern in (r"(\S+) steps", r"(\S+) of 3 problems", r"on (\S+) of"):
+        assert figures(pattern) == sorted(figures(pattern))
+    assert bool(figures(r"on (\S+) of")) == bool(max_time)
+    gaps = figures(r"gap (\S+)%")
+    assert gaps == sorted(gaps, reverse=True) and gaps[0] > 60 and gaps[-1] < 1

@@ -28,6 +28,8 @@ def train(
     DATA is CSV, TSV, Parquet, .xlsx, ARFF, .npz or .mat (X and y), .npy, or LIBSVM text, which may be
     multi-label or a precomputed kernel. A 0/1 matrix as y is multi-label too.
 
+    A long fit keeps its work in MODEL.checkpoint, so the same command resumes it after an interruption.
+
     \b
     Examples:
       gpusvm train data.npz --kernel rbf -C 10

@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 
 from gpusvm.estimators import ESTIMATORS, OneClassSVM
 from gpusvm.estimators.targets import MOST_CLASSES
+from gpusvm.estimators.warm_start import LastFit, Unfinished
 from gpusvm.files.errors import library_errors, require
 from gpusvm.files.models.archive import Part, matrix_arrays
 from gpusvm.files.models.parameters import (
@@ -85,7 +86,41 @@ def stored_svm(estimator: Any) -> Part:
             arrays["classes"] = decoder.classes
         else:
             raise ValueError(f"A model file cannot hold labels of type {decoder.classes.dtype}. Use text.")
-    return Part(fields, arrays)
+    last_fit = _stored_last_fit(estimator.last_fit_)
+    return Part(fields | last_fit.fields, arrays | last_fit.arrays)
+
+
+def stored_start(coefficients: sparse.csr_array) -> dict[str, np.ndarray]:
+    return matrix_arrays("start", coefficients)
+
+
+def restored_start(part: Part, rows: int) -> sparse.csr_array:
+    problems = len(part.array("start.offsets", "i8", None)) - 1
+    require(problems > 0, "start.offsets")
+    return part.matrix("start", problems, rows)
+
+
+def _stored_last_fit(last: LastFit) -> Part:
+    part = Part({"checksum": last.checksum, "fitted_C": None if math.isinf(last.C) else last.C})
+    if last.unfinished:
+        part.fields["least_seconds"] = float(last.unfinished.least_seconds)
+        part.arrays["sample"] = last.unfinished.rows
+        if last.unfinished.coefficients is not None:
+            part.arrays.update(stored_start(last.unfinished.coefficients))
+    return part
+
+
+def _last_fit(part: Part, estimator: Any) -> LastFit:
+    if "checksum" not in part.fields:  # format 1
+        return LastFit(float(getattr(estimator, "C", 1)))
+    C, unfinished = part.value("fitted_C", float, type(None)) or math.inf, None
+    require(C > 0, "fitted_C")
+    if "sample" in part.arrays:
+        rows, outputs = estimator.shape_fit_[0], len(estimator.intercept_)
+        start = restored_start(part, rows) if "start.offsets" in part.arrays else None
+        require(start is None or start.shape[0] % outputs == 0, "start.offsets")
+        unfinished = Unfinished(part.array("sample", "i4", None), start, part.value("least_seconds", float))
+    return LastFit(C, part.value("checksum", int), unfinished)
 
 
 def restored_svm(part: Part, features: int) -> Any:
@@ -121,6 +156,7 @@ def restored_svm(part: Part, features: int) -> Any:
         decoder=decoder or (OutlierDecoder() if isinstance(estimator, OneClassSVM) else ValueDecoder()),
         rows_seen=part.count("rows_seen") if "rows_seen" in part.fields else rows,  # format 1 saw them all
     )
+    estimator.last_fit_ = _last_fit(part, estimator)
     return estimator
 
 
