@@ -149,6 +149,8 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         """For pairs, scikit-learn's (classes − 1) x support vectors; otherwise outputs x support vectors."""
         if not self._decoder.by_pairs:
             return super().dual_coef_
+        if self.n_support_.sum() < len(self.support_):
+            raise AttributeError("This model keeps only its weights, so it has coef_ but no dual_coef_.")
         return self._like_vectors(packed(self.model_))
 
     @property

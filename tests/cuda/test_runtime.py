@@ -170,13 +170,18 @@ def test_a_small_pool_is_kept_for_the_next_job(machine):
 
 
 @pytest.mark.cuda
-def test_a_fit_and_a_prediction_leave_no_memory_in_the_pool(gpu, monkeypatch):
+def test_jobs_leave_only_a_live_models_vectors_in_the_pool(gpu, monkeypatch):
     monkeypatch.setattr("gpusvm.backends.cuda.runtime._KEPT_BYTES", 0)
     gc.collect()  # an earlier test's arrays would count as a running job
     X, y = blobs(300)
     model = gpusvm.SVC(device="cuda").fit(X, y)
     assert gpu._pool.total_bytes() == 0
     model.predict(X)
+    for_vectors = gpu._pool.total_bytes()  # with the rest of any block that they were cut from
+    assert 0 < for_vectors < 2 * gpu._pool.used_bytes()
+    gpusvm.SVC(device="cuda").fit(X, y)
+    assert gpu._pool.total_bytes() == for_vectors
+    del model
     assert gpu._pool.total_bytes() == 0
 
 

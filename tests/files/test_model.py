@@ -266,5 +266,6 @@ def test_a_linear_model_of_weights_alone(tmp_path, kind, data):
     model.model_ = model.model_.over_weights()
     gpusvm.save(model, tmp_path / "model")
     np.testing.assert_allclose(gpusvm.load(tmp_path / "model").predict(X), expected, atol=1e-10)
+    assert kind is not SVC or not hasattr(model, "dual_coef_")
     with pytest.raises(ValueError, match="no support vectors"):
         model.to_sklearn()

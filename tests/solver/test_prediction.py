@@ -22,11 +22,11 @@ def passes(override):
     return seen
 
 
-def on_the_boundary(model, X):
-    """Rows within about 1e-10 of the boundary, on both sides, which float32 cannot place."""
+def on_the_boundary(model, X, halvings=21):
+    """Rows within about 2^-halvings of the boundary, on both sides, which float32 cannot place."""
     values = model.decision_function(X)
     below, above = X[values < 0][:40], X[values > 0][:40]
-    for _ in range(33):
+    for _ in range(halvings):
         middle = (below + above) / 2
         is_above = model.decision_function(middle)[:, None] > 0
         below, above = np.where(is_above, below, middle), np.where(is_above, middle, above)
@@ -43,6 +43,15 @@ def test_doubtful_rows_are_computed_again(kernel, device, passes):
     (first, everything), (second, doubtful) = passes
     assert (first, everything, second) == (np.float32, len(Z), np.float64)
     assert 80 <= doubtful < 160
+
+
+def test_rows_on_the_last_bit_get_the_signs_of_decision_function(device, passes):
+    X, y = reference.noisy_halves(300, 5)
+    model = gpusvm.SVC(device=device).fit(X, y)
+    Z = np.vstack([X, on_the_boundary(model, X, halvings=55)])
+    predictions = model.predict(Z)
+    assert passes[-1] == (np.float64, len(Z))
+    assert_array_equal(predictions, model.decision_function(Z) >= 0)
 
 
 def test_many_classes_and_sparse_rows(device, passes):

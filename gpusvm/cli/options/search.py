@@ -28,7 +28,7 @@ metric_option = click.option(
     "--metric",
     type=_metric,
     metavar="NAME",
-    help="A scikit-learn scorer for the folds. [default: accuracy; r2 for regression]",
+    help="A scikit-learn scorer for the folds. [default: accuracy; r2 for regression; roc_auc for one-class]",
 )
 
 

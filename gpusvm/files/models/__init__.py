@@ -1,1 +1,1 @@
-"""The model file. docs/file-formats.md describes the format."""
+"""The model file. docs/model-file.md describes the format."""

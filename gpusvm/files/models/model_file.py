@@ -1,4 +1,4 @@
-"""The model file: `save` and `load`. docs/file-formats.md describes the format."""
+"""The model file: `save` and `load`. docs/model-file.md describes the format."""
 
 from itertools import pairwise
 from pathlib import Path
