@@ -26,3 +26,5 @@ if ! is_recent .venv/bin/python || [ ! -x .venv/bin/pip ]; then
 fi
 PATH=$PWD/.venv/bin:$PATH
 export PIP_DISABLE_PIP_VERSION_CHECK=1
+# Many images set this. Every process of the tests would then compile scikit-learn's sources again.
+unset PYTHONDONTWRITEBYTECODE

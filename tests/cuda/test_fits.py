@@ -75,7 +75,7 @@ def test_a_round_is_a_few_launches_and_one_wait(emulator, override, small_workin
     rounds = rounds_of(emulator, X, y, kernel="linear" if source == "linear" else "rbf")
 
     assert len(rounds) > 3
-    assert any(("launch", "scatter") in events for events in rounds) == (source == "row cache")
+    assert any(("launch", "scatter<int>") in events for events in rounds) == (source == "row cache")
     for number, events in enumerate(rounds):
         kinds = [event for event, _ in events if event in ("launch", "read", "synchronize")]
         assert kinds.count("launch") <= 8

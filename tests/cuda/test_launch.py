@@ -12,7 +12,16 @@ from gpusvm.backends.cuda.launch import dtype_of
 from gpusvm.kernel_functions import Function
 
 RECORDS = {"Factor": layout.FACTOR, "Job": layout.JOB, "Status": layout.STATUS, "Block": layout.BLOCK}
-TUPLES = (layout.Points, layout.Formula, layout.Cache, layout.Evaluator, layout.Wave, layout.Terms, Strided)
+TUPLES = (
+    layout.Points,
+    layout.Formula,
+    layout.Cache,
+    layout.Evaluator,
+    layout.Wave,
+    layout.Terms,
+    layout.Gaps,
+    Strided,
+)
 
 
 def test_structs_match():
@@ -28,7 +37,9 @@ def test_constants_match():
     functions = re.search(r"enum Function \{ (.*) \}", header)[1].split(", ")
     assert list(enumerate(functions)) == [(function.value, function.name) for function in Function]
     constants = {name: int(value) for name, value in re.findall(r"([A-Z_]+) = (-?\d+)", header)}
-    assert constants == {name: value for name, value in vars(layout).items() if type(value) is int}
+    on_host = {name: value for name, value in vars(layout).items() if type(value) is int}
+    del on_host["EXP_ROUNDINGS"], on_host["GROUP"]  # only the host's plans use them
+    assert constants == on_host
 
 
 def test_sources_keep_to_the_line_length():
@@ -51,14 +62,14 @@ def test_wrong_arguments_never_reach_the_device(emulator):
         ({"extra": 1}, TypeError),
     ]:
         with pytest.raises(error):
-            kernels.launch("scatter", (), (1,), 32, **{**right, **change})
+            kernels.launch("scatter", ("int",), (1,), 32, **{**right, **change})
     with pytest.raises(TypeError, match="scatter takes"):
-        kernels.launch("scatter", (), (1,), 32, destination=indices)
+        kernels.launch("scatter", ("int",), (1,), 32, destination=indices)
     host_matrix = Strided(np.zeros(8, np.uint8), 8, 8, 1, ord("f"), 8)
     with pytest.raises(TypeError, match="bytes must be a device array"):
         kernels.launch("row_moments", (), (1,), 32, matrix=host_matrix, count=1, moments=None)
     for unfit in (np.zeros(2, np.int32), np.zeros(1, np.float32)):
         with pytest.raises(TypeError, match="does not fit"):
             arrays.write(emulator, indices, unfit)
-    kernels.launch("scatter", (), (0,), 32, **right)
+    kernels.launch("scatter", ("int",), (0,), 32, **right)
     assert not emulator.events
