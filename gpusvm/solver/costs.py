@@ -53,6 +53,11 @@ def busy_variables(profile: Profile) -> float:
     return profile.rate / _RATE_PER_VARIABLE
 
 
+def leaves_device_idle(profile: Profile, problems: int) -> bool:
+    """Whether SMO steps on that many working sets leave most of a GPU idle. On a CPU, updates cost more."""
+    return not profile.on_host and 2 * problems <= profile.most_blocks
+
+
 def gram_pays(batch: Batch, rows: int, work: float, is_linear: bool) -> bool:
     """Whether the problems would compute more dot products than there are, at `work` each."""
     sizes, firsts = batch.sizes, batch.offsets[:-1]

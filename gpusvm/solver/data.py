@@ -79,20 +79,27 @@ class TrainingData:
         """For each row the first that equals it, or None if too few are repeated for merging to pay."""
         return first_copies(self.X, self.rows.sizes.norms, costs.LEAST_REPEATED_SHARE)
 
-    def order_in_space(self, gamma: float) -> None:
-        spare = (self.room - _LEAST_WAVE_BYTES * self.count) / 2
+    def order_in_space(self, batch: Batch) -> None:
+        """Find the cells, if a problem of this batch can skip kernel values or gains from blocks."""
+        gamma, spare = batch.gamma.max(), (self.room - _LEAST_WAVE_BYTES * self.count) / 2
         if self.cells or not (can_order(self.X, spare) and is_local(self.kernel, gamma, self.X)):
             return
-        self.cells = cells = Cells.of(self.X)
-        self.ranks = np.argsort(cells.order)
-        table = cells.gaps_to(cells)
-        shares = np.bincount(cells.of_row) / self.count
-        is_near = table < negligible_beyond(self.kernel, gamma, np.float32)
-        near_shares = np.einsum("ij,j->i", is_near, shares)
-        if (shares * near_shares).sum() < 1 - costs.LEAST_SKIPPED_SHARE:
-            self.near_share = float(near_shares.max())
+        cells = Cells.of(self.X)
+        table, shares = cells.gaps_to(cells), np.bincount(cells.of_row) / self.count
+        self._wide_gap = np.quantile(
+            table, 1 - costs.LEAST_SKIPPED_SHARE, weights=np.outer(shares, shares), method="inverted_cdf"
+        )
+        self._is_idle = costs.leaves_device_idle(self.profile, len(batch) - batch.auxiliary)
+        if self.blocks_pay(gamma):
+            self.cells, self.ranks = cells, np.argsort(cells.order)
+        if (reach := negligible_beyond(self.kernel, gamma, np.float32)) <= self._wide_gap:
+            self.near_share = float(np.einsum("ij,j->i", table < reach, shares).max())
             of_row = self.backend.upload(cells.of_row)
             self.gaps = Gaps(of_row, of_row, self.backend.upload(table.ravel()), len(table))
+
+    def blocks_pay(self, gamma: np.ndarray) -> np.ndarray:
+        """Blocks take more kernel values. They make up for it by skipping many, or by filling the device."""
+        return self._is_idle | (negligible_beyond(self.kernel, gamma, np.float32) <= self._wide_gap)
 
     def suits_float32(self, batch: Batch) -> np.ndarray:
         """Which problems start in float32. Raises a ValueError if not even float64 can hold their values."""

@@ -22,7 +22,7 @@ class Reduction:
         self._given = self.batch = batch
         if batch.sizes.max() < (overrides().ordered_from or costs.LEAST_ORDERED_ROWS) or data.precomputed:
             return
-        data.order_in_space(batch.gamma.max())
+        data.order_in_space(batch)
         if data.cells is None and data.first_copies is None:
             return
         rows = batch.rows if data.first_copies is None else data.first_copies[batch.rows]

@@ -101,6 +101,20 @@ def test_blocks_depend_on_neither_threads_nor_calibration(reports, override, tra
     assert coefficients(2) == coefficients(2, probability=True)
 
 
+def test_with_nothing_to_skip_only_a_gpu_takes_blocks(device, reports, trace):
+    random = np.random.default_rng(0)
+    X, y = random.random((600, 12)), random.integers(2, size=600)
+    model = SVC(gamma=5.0, device=device).fit(X, y)
+    assert not reports[0][0].gaps and bool(trace.of("blocks")) == (device != "cpu")
+    assert reference.violation(model, X, y) <= model.tol
+
+
+def test_a_search_takes_blocks_only_for_a_gamma_that_skips(reports):
+    gpusvm.GridSearchCV(SVC(device="cpu"), {"gamma": [0.001, 2.0]}, cv=2, refit=False).fit(*islands(3000))
+    found = np.concatenate([report for _, report in reports])
+    assert np.count_nonzero(found["serial_steps"] < found["steps"]) == len(found) / 2
+
+
 def test_outliers_do_not_multiply_the_cells(monkeypatch):
     X = np.random.default_rng(0).standard_cauchy((3000, 20))
     assert len(Cells.of(X).lows) > 100

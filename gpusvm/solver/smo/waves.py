@@ -91,7 +91,7 @@ def most_blocks(data: TrainingData, batch: Batch, capacity: int, itemsize: int, 
     scratch = _scratch_bytes(data, capacity, itemsize)
     fitting = (room - _problem_bytes(batch.lengths, capacity) - scratch) // (_block_bytes(capacity) + scratch)
     most = np.minimum(np.minimum(batch.sizes // (2 * capacity), fitting), data.profile.most_blocks)
-    return np.where(most > 1, most, 0)
+    return np.where((most > 1) & data.blocks_pay(batch.gamma), most, 0)
 
 
 def flags_of(beta: np.ndarray, lower: np.ndarray, upper: np.ndarray, second_group: np.ndarray) -> np.ndarray:
