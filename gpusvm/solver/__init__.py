@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 from . import smo
-from .batch import Batch
+from .batch import Batch, Primal
 from .data import TrainingData
 from .settings import Deadline, Event, Progress, Settings, TimeUp, overrides, overriding
 from .solution import Ending, Solution
 
 __all__ = [
-    "Batch", "Deadline", "Ending", "Event", "Progress", "Settings", "Solution", "Solver", "TimeUp",
-    "TrainingData", "overriding", "solver_for",
+    "Batch", "Deadline", "Ending", "Event", "Primal", "Progress", "Settings", "Solution", "Solver",
+    "TimeUp", "TrainingData", "overriding", "solver_for",
 ]  # fmt: skip
 
 #: Takes every problem to an ending, or raises TimeUp.

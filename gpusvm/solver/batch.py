@@ -26,6 +26,17 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class Primal:
+    """Asks for a model that is its weights alone. A variable's bound is then the cost of its loss."""
+
+    is_squared: bool = False  # the loss
+    is_l1: bool = False  # the penalty, which needs a squared loss
+    #: The intercept is the weight of one more feature with this value, and is penalised like the others.
+    #: 0 means no intercept, and None the free one that the sums of β imply.
+    intercept_scale: float | None = None
+
+
+@dataclass(frozen=True)
 class Batch:
     """Problems of the form: minimise ½ βᵀKβ + pᵀβ, with lower ≤ β ≤ upper and each group's sum of β fixed.
 
@@ -48,6 +59,7 @@ class Batch:
     frontier_slack: float | None = None
     is_merged: bool = False  # a variable may stand for several, among which its β will be shared out
     auxiliary: int = 0  # the last problems, such as calibration folds, that must not affect the others' plan
+    primal: Primal | None = None
 
     def __len__(self) -> int:
         return len(self.sizes)

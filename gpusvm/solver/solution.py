@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,7 @@ REPORT = np.dtype(
         ("objective", "f8"),
         ("objective_error", "f8"),
         ("gap", "f8"),
+        ("squared_norm", "f8"),  # of w, for a `Batch.primal` only
         ("spread", "f8"),  # the range of Kβ
         ("multiplier", "f8", (2,)),  # of each group's sum
         ("low", "f8", (2,)),  # each group's least gradient that can rise
@@ -59,10 +61,15 @@ class Solution:
     held_out: np.ndarray  # by variable: Kβ, at least at the held-out rows
     reports: np.ndarray  # by problem
     history: np.ndarray  # sorted by problem
+    #: Of a `Batch.primal`, whose β is empty: problems x features, dense or CSR.
+    weights: Any = None
 
     def of_problems(self, batch: Batch, first: int, last: int) -> "Solution":
         """The solution of problems [first, last) of `batch`, numbered from 0."""
         variables = slice(batch.offsets[first], batch.offsets[last])
         history = self.history[slice(*np.searchsorted(self.history["problem"], [first, last]))].copy()
         history["problem"] -= first
-        return Solution(self.beta[variables], self.held_out[variables], self.reports[first:last], history)
+        weights = None if self.weights is None else self.weights[first:last]
+        return Solution(
+            self.beta[variables], self.held_out[variables], self.reports[first:last], history, weights
+        )
