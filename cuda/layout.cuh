@@ -18,8 +18,12 @@ struct Job {
   int first;
   int last;
   int level;
+  int sources;
+  int mutual_end;
+  int first_member;
   int width;
   int keep;
+  int queued;
   int max_steps;
   double tolerance;
   double goal;

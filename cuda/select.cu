@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(256) select_members(
   const Job job = jobs[blockIdx.y];
   Status& status = wave.status[job.problem];
   const int* order = wave.order + wave.offsets[job.problem];
-  int* members = wave.members + job.first;
+  int* members = wave.members + job.first_member;
   const int active = status.active, thread = blockIdx.x * blockDim.x + threadIdx.x;
 
   if (active <= job.width) {

@@ -349,7 +349,7 @@ __global__ void __launch_bounds__(THREADS, SMO_BLOCKS<Real, THREADS, PER>) smo(
       status.steps = status.earlier_sources = 0;
       status.decrease = status.travel[0] = status.travel[1] = 0;
     }
-    status.turn = status.turn < job.level ? status.turn + 1 : 0;
+    status.turn = status.turn < job.queued ? status.turn + 1 : 0;
   }
   const Run<int, PER> variables = own_variables<PER>(wave, job);
   Midpoints midpoints;

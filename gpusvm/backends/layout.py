@@ -34,17 +34,15 @@ FROM_SCRATCH = -1
 JOB = np.dtype(
     [
         ("problem", "i4"),
-        (
-            "first",
-            "i4",
-        ),  # collect, update: a range of positions in `order`; select: where its `members` begin
+        ("first", "i4"),  # collect, update: with `last`, a range of positions in `order`
         ("last", "i4"),
-        (
-            "level",
-            "i4",
-        ),  # shrink, collect, update: which snapshot; descend: the rounds queued before the last
-        ("width", "i4"),  # select, descend: the size of the working set; update: its sources, or 0
-        ("keep", "i4"),  # descend: the most members that stay for the next round; update: see `Backend`
+        ("level", "i4"),  # shrink, collect, update: which snapshot
+        ("sources", "i4"),  # update: the status's count, where a host cuts the product into panels; or 0
+        ("mutual_end", "i4"),  # update: see `Backend`
+        ("first_member", "i4"),  # select: where its `members` begin
+        ("width", "i4"),  # select, descend: the size of the working set
+        ("keep", "i4"),  # descend: the most members that stay for the next round
+        ("queued", "i4"),  # descend: the rounds of its queue before the last
         ("max_steps", "i4"),  # descend
         ("tolerance", "f8"),  # descend: a violation that needs no step
         ("goal", "f8"),  # descend: stop at this violation,

@@ -133,9 +133,9 @@ class Backend(Protocol):
 
         Sources whose gap to a target is beyond the job's reach may be left out of its sum.
 
-        A job's `keep`, if any, says that it is a piece of the range [0, keep) in float64 FROM_SCRATCH,
-        and that the pieces come in order. A kernel value between two such targets may then serve both, and
-        the gradient need not be complete before the last piece.
+        A job with a `mutual_end` is a piece of the range [0, mutual_end) in float64 FROM_SCRATCH, and the
+        pieces come in order. A kernel value between two such targets may then serve both, and the gradient
+        need not be written before the last piece.
         """
 
     def update_linear(self, wave: Wave, jobs: np.ndarray, points: Points) -> None:

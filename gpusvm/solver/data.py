@@ -70,6 +70,11 @@ class TrainingData:
             self.rows = LoadedRows.of(X, backend, memory.for_rows, may_center)
 
     @property
+    def is_wide(self) -> bool:
+        """Whether a dot product is quicker to read than to compute."""
+        return self.rows.work >= self.profile.cache_work
+
+    @property
     def room(self) -> int:
         """The bytes that are left for waves and a row cache."""
         for_gram = (
@@ -81,7 +86,7 @@ class TrainingData:
     def is_too_much_for(self, batch: Batch) -> bool:
         """Whether the batch uses so few of many rows that a copy of those is cheaper to order or to store."""
         largest, least = batch.sizes.max(), costs.LEAST_ORDERED_ROWS
-        is_dear = largest >= least or self.rows.work >= self.profile.cache_work
+        is_dear = largest >= least or self.is_wide
         if (
             not is_dear
             or self.count < max(least, 2 * largest)

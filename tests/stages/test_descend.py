@@ -63,7 +63,7 @@ def descend(backend, batch, X, dtype=np.float32, kernel=None, **fields):
     fields = {"width": 128, "max_steps": 5000, "tolerance": 1e-9, "reduction": 0.1, **fields}
     jobs = jobs_for(
         np.arange(len(batch))[::-1],
-        first=128 * np.arange(len(batch))[::-1],
+        first_member=128 * np.arange(len(batch))[::-1],
         keep=64,
         goal=0.75 * fields["tolerance"],
         **fields,

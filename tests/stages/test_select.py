@@ -17,7 +17,7 @@ def test_each_bucket_gives_its_worst_violators_once(backend, rng, groups):
     backend.write(wave.status, status)
     edit(backend, wave.members, 2 * 256 + np.arange(len(kept)), kept)
     edit(backend, wave.flags, kept, flags_of(batch, batch.start)[kept] | KEPT)
-    jobs = jobs_for(np.array([3, 0, 2]), first=[768, 0, 512], width=[256, 128, 128])
+    jobs = jobs_for(np.array([3, 0, 2]), first_member=[768, 0, 512], width=[256, 128, 128])
 
     backend.select(wave, jobs)
 
@@ -44,7 +44,7 @@ def test_a_problem_that_fits_is_taken_whole(backend, rng):
     wave, flags = placed(backend, batch), flags_of(batch, batch.start)
     backend.write(wave.flags, (flags | KEPT).astype(np.uint8))
 
-    backend.select(wave, jobs_for(np.arange(3), first=[0, 128, 256], width=128))
+    backend.select(wave, jobs_for(np.arange(3), first_member=[0, 128, 256], width=128))
 
     for problem, members in enumerate(backend.read(wave.members).reshape(3, 128)):
         assert members.tolist() == [*span(batch, problem), *[-1] * (128 - batch.sizes[problem])]

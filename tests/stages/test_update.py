@@ -31,7 +31,7 @@ def check_update(backend, rng, X, kernel, dtype, stage, operand):
     backend.write(wave.gradient, expected)
     backend.write(wave.status, status)
     jobs = jobs_for(np.array([2, 0, 3]), first=[0, 7, 0], last=[65, 138, 5], level=[FROM_SCRATCH, 0, 0])
-    jobs["width"] = status["sources"][jobs["problem"]]
+    jobs["sources"] = status["sources"][jobs["problem"]]
 
     stage(wave, jobs, operand)
 

@@ -23,7 +23,7 @@ def gradient_in_pieces(backend, batch, X, near, cuts):
     evaluator = evaluator_of(backend, X, RBF(), np.float64)
     for first, last in zip([0, *cuts], [*cuts, max(near)], strict=True):
         ends = {"first": np.minimum(first, near), "last": np.minimum(last, near)}
-        backend.update(wave, jobs_for(problems, level=FROM_SCRATCH, keep=near, **ends), evaluator)
+        backend.update(wave, jobs_for(problems, level=FROM_SCRATCH, mutual_end=near, **ends), evaluator)
     return backend.read(wave.gradient)
 
 

@@ -169,7 +169,7 @@ class CpuBackend:
 
     def update(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator, gaps: Gaps | None = None) -> None:
         stored = evaluator.cache.stride > 0
-        if not (stored or gaps) and jobs["keep"].any():
+        if not (stored or gaps) and jobs["mutual_end"].any():
             jobs = jobs[[not self._update_mutually(wave, job, evaluator) for job in jobs]]
         sources, known = wave.status["sources"][jobs["problem"]], gaps or NO_GAPS
         targets = jobs["last"] - jobs["first"]
@@ -194,12 +194,8 @@ class CpuBackend:
 
     def _update_mutually(self, wave: Wave, job: np.void, evaluator: Evaluator) -> bool:
         """Do a job by `mutual`, or return False if it would not gain."""
-        first, last, points, key = (
-            int(job["first"]),
-            int(job["last"]),
-            evaluator.points,
-            ("mutual", job["problem"]),
-        )
+        first, last, points = int(job["first"]), int(job["last"]), evaluator.points
+        key = "mutual", job["problem"]
         if first == 0:
             self._scratch[key] = mutual.plan(wave, job, points)
         if (sums := self._scratch[key]) is None:
@@ -209,7 +205,8 @@ class CpuBackend:
             for thread in range(threads_for((last - first) * last * work_per_value(points)))
         ]
         mutual.advance(sums, spans, evaluator, wave.gamma[job["problem"]], first, last, self._spare // 2)
-        wave.gradient[sums.variables] = wave.linear[sums.variables] + sums.totals
+        if last == job["mutual_end"]:
+            wave.gradient[sums.variables] = wave.linear[sums.variables] + sums.totals
         return True
 
     def update_linear(self, wave: Wave, jobs: np.ndarray, points: Points) -> None:

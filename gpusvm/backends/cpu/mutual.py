@@ -36,7 +36,7 @@ class Mutual(NamedTuple):
 
 def plan(wave: Wave, job: np.void, points: Points) -> Mutual | None:
     """For a job that may share values, if it gains from that."""
-    count, problem = job["keep"], job["problem"]
+    count, problem = job["mutual_end"], job["problem"]
     if count < _LEAST_TARGETS or work_per_value(points) < _LEAST_WORK:
         return None
     offset = wave.offsets[problem]

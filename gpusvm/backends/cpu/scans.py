@@ -28,7 +28,7 @@ def _gradient_error(wave: Wave, variable: int, sources: Array) -> float:
 @helper
 def _select(scores: Array, wave: Wave, job: Any) -> None:
     status, offset = wave.status[job.problem], wave.offsets[job.problem]
-    members = wave.members[job.first :]
+    members = wave.members[job.first_member :]
     if status.active <= job.width:
         for place in range(job.width):
             members[place] = wave.order[offset + place] if place < status.active else -1

@@ -286,7 +286,7 @@ def descend(
                 gram_panel(
                     panel, evaluator, gamma, work.rows, size, stored, column, work.gram, _stride(size, width)
                 )
-        _begin_turn(status, job.level)
+        _begin_turn(status, job.queued)
         violation = _violation(work, size, wave, status)
         if violation > job.tolerance:
             for column in range(0, panels * width, width):

@@ -116,7 +116,7 @@ class WideProducts:
     def update(self, wave: Wave, jobs: np.ndarray, evaluator: Evaluator) -> np.ndarray:
         if not (most := self._panel_rows(evaluator.points.width)):
             return jobs
-        large = self.pay(evaluator.points, jobs["width"], jobs["last"] - jobs["first"])
+        large = self.pay(evaluator.points, jobs["sources"], jobs["last"] - jobs["first"])
         for job in jobs[large]:
             for first, count in _spans(int(job["first"]), int(job["last"]), _ASPECT * most):
                 self._update_targets(wave, job, evaluator, first, count, most)
@@ -125,12 +125,8 @@ class WideProducts:
     def _update_targets(
         self, wave: Wave, job: np.void, evaluator: Evaluator, first: int, count: int, most: int
     ) -> None:
-        workspace, points, problem, total = (
-            self._workspace,
-            evaluator.points,
-            int(job["problem"]),
-            int(job["width"]),
-        )
+        workspace, points = self._workspace, evaluator.points
+        problem, total = int(job["problem"]), int(job["sources"])
         offset = wave.offsets.from_index(problem)
         targets = self._gathered("target", points, wave.rows, first, count, wave.order, offset)
         running = workspace.reserved("running sums", 2 * count, np.float64)

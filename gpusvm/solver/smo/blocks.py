@@ -116,7 +116,7 @@ class Blocks:
         """Step in each block as `job` asks. Returns the problem's status, and the longest block's steps."""
         backend, wave, count = self._backend, self._wave, len(self._blocks)
         jobs = np.full(count, job)
-        jobs["problem"], jobs["first"] = self._blocks, self._blocks * self._capacity
+        jobs["problem"], jobs["first_member"] = self._blocks, self._blocks * self._capacity
         jobs["max_steps"] = min(steps_left // count, int(_STEPS_PER_MEMBER * self._capacity))
         backend.select(wave, jobs)
         self._stages.descend(wave, jobs, self._gradient.working, None)

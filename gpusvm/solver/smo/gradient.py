@@ -38,7 +38,7 @@ class Gradient:
         self.exact = data.evaluator(np.float64, batch.gamma.max())
         self.working = self.exact if dtype == np.float64 else data.evaluator(dtype, batch.gamma.max())
         self._kernel, self._gaps = data.kernel, data.gaps
-        self._mostly = _MOSTLY if data.rows.work < data.profile.cache_work else _MOSTLY_IF_WIDE
+        self._mostly = _MOSTLY_IF_WIDE if data.is_wide else _MOSTLY
         self.kernel_values = np.zeros(len(batch))
         self._levels = np.zeros(len(batch), np.int32)
         # Level k is the positions [active_before[k + 1], active_before[k]) of `order`.
@@ -109,7 +109,7 @@ class Gradient:
         self.read_status()
         jobs = jobs_for(problems, first=first, last=last, level=level)
         if level == FROM_SCRATCH and evaluator is self.exact and not jobs["first"].any():
-            jobs["keep"] = last
+            jobs["mutual_end"] = last
         self._add_sources(jobs, evaluator)
 
     def update(self, problems: np.ndarray) -> None:

@@ -55,16 +55,16 @@ class Momentum:
         # The violation that counts as halved, and the leap at which that last happened.
         self._marks, self._marked = np.full(len(batch), np.inf), np.zeros(len(batch), int)
 
-    def follow(self, problems: np.ndarray, status: np.ndarray) -> None:
-        """Count a round. Its decrease becomes that of the least objective so far."""
-        steps = np.maximum(status["steps"] - status["sources"], 0)
+    def follow(self, problems: np.ndarray, status: np.ndarray, steps: np.ndarray) -> None:
+        """Count a round and that many of its steps. Its decrease becomes that of the least objective yet."""
+        counted = np.maximum(steps - status["sources"], 0)
         if self._starts:
-            steps = np.where(self._leaps[problems] > 0, status["steps"] + costs.ROUND_STEPS, steps)
+            counted = np.where(self._leaps[problems] > 0, steps + costs.ROUND_STEPS, counted)
             owed = self._owed[problems]
             repaid = np.where(owed == 0, 0, np.minimum(owed, status["decrease"]))
             self._owed[problems] -= repaid
             status["decrease"] -= repaid
-        self._steps_to_go[problems] -= steps
+        self._steps_to_go[problems] -= counted
 
     def has_begun(self, problems: np.ndarray) -> np.ndarray:
         """Which problems have leapt, or are about to."""

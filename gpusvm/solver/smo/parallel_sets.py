@@ -85,10 +85,7 @@ class ParallelSets(WorkingSets):
         for place in np.flatnonzero(in_blocks):
             shares[place], status["decrease"][place] = self._blocks[problems[place]].merge()
         # Steps that a GPU takes side by side are no sign of crawling.
-        steps = status["steps"].copy()
-        status["steps"][in_blocks & (not self._data.profile.on_host)] = 0
-        super().merge(problems, status)
-        status["steps"] = steps
+        self.momentum.follow(problems, status, status["steps"] * (~in_blocks | self._data.profile.on_host))
         filled = status["sources"] / (self._wave.capacity * np.where(in_blocks, counts, 1))
         decides = in_blocks | (counts == 1)
         more, poor = decides & (filled >= _BUSY_SHARE) & (shares >= _GOOD_SHARE), shares < _POOR_SHARE

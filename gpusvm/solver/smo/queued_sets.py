@@ -27,9 +27,7 @@ class QueuedSets(WorkingSets):
     @staticmethod
     def suit(data: TrainingData, batch: Batch, gradient: Gradient) -> bool:
         """Whether the batch is one problem, whose updates need no rows admitted and no panels cut."""
-        is_simple = (
-            data.is_linear or gradient.working.cache.stride or data.rows.work < data.profile.cache_work
-        )
+        is_simple = data.is_linear or gradient.working.cache.stride or not data.is_wide
         is_lone = len(batch) - batch.auxiliary == 1
         return bool(data.profile.queued_rounds and is_lone and is_simple and not gradient.has_row_cache)
 
@@ -45,7 +43,7 @@ class QueuedSets(WorkingSets):
 
     def _select_members(self, jobs: np.ndarray) -> None:
         backend, wave, gradient, done = self._backend, self._wave, self._gradient, 0
-        jobs["level"] = self._queued
+        jobs["queued"] = self._queued
         for count in sorted(set(self._queued.tolist()) - {0}):
             some = jobs[self._queued >= count]
             updates = jobs_for(some["problem"], last=gradient.active_counts().take(some["problem"]))

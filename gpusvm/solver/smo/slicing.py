@@ -32,7 +32,7 @@ class SlicedStages:
 
     def __init__(self, data: TrainingData, deadline: Deadline) -> None:
         self._backend, self._profile, self._deadline = data.backend, data.profile, deadline
-        self._row_work, self._near_share = data.rows.work, data.near_share
+        self._row_work, self._is_wide, self._near_share = data.rows.work, data.is_wide, data.near_share
 
     def _shares(self, work: float, most: float = np.inf) -> Iterable[tuple[float, float]]:
         if (count := int(min(costs.piece_count(self._profile, work), most))) != 1:
@@ -68,8 +68,8 @@ class SlicedStages:
     ) -> None:
         targets = jobs["last"] - jobs["first"]
         work = float(targets.dot(sources)) * self._value_work(evaluator.points, evaluator.cache.stride > 0)
-        if self._row_work >= self._profile.cache_work and not evaluator.cache.stride:
-            jobs["width"] = sources  # a GPU's host cuts large products into panels
+        if self._is_wide and not evaluator.cache.stride:
+            jobs["sources"] = sources  # a GPU's host cuts large products into panels
         for start, end in self._shares(work * self._near_share):
             if end - start == 1:
                 self._backend.update(wave, jobs, evaluator, gaps)

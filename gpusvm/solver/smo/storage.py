@@ -39,7 +39,7 @@ def _parts(
 ) -> Iterator[tuple[np.ndarray, RowCache | None]]:  # fmt: skip
     """Yield the problems in parts, each with its row cache, or with its products in `data.gram`."""
     storage = overrides().storage
-    is_narrow = storage is None and data.rows.work < data.profile.cache_work
+    is_narrow = storage is None and not data.is_wide
     if data.gram_for(dtype) or data.locality or storage == "none" or is_narrow:
         yield problems, None
         return

@@ -37,7 +37,7 @@ class WorkingSets:
         widths = self._widths[problems]
         jobs = jobs_for(
             problems,
-            first=problems * self._wave.capacity,
+            first_member=problems * self._wave.capacity,
             width=widths,
             keep=widths // 2,
             max_steps=np.minimum(self.momentum.round_steps[problems], steps_left),
@@ -72,4 +72,4 @@ class WorkingSets:
 
     def merge(self, problems: np.ndarray, status: np.ndarray) -> None:
         """Once the gradient is updated: one working set for each problem leaves nothing to merge."""
-        self.momentum.follow(problems, status)
+        self.momentum.follow(problems, status, status["steps"])
