@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from . import kernels
     from .backends import DeviceError, DeviceWarning
     from .estimators.classifiers import SVC, NuSVC
+    from .estimators.linear import LinearSVC, LinearSVR
     from .estimators.one_class import OneClassSVM
     from .estimators.regressors import SVR, NuSVR
     from .estimators.search.grid import GridSearchCV, RandomizedSearchCV
@@ -25,6 +26,8 @@ _MODULES = {
     "NuSVC": "estimators.classifiers",
     "SVR": "estimators.regressors",
     "NuSVR": "estimators.regressors",
+    "LinearSVC": "estimators.linear",
+    "LinearSVR": "estimators.linear",
     "OneClassSVM": "estimators.one_class",
     "GridSearchCV": "estimators.search.grid",
     "RandomizedSearchCV": "estimators.search.grid",
@@ -45,6 +48,8 @@ __all__ = [
     "DeviceError",
     "DeviceWarning",
     "GridSearchCV",
+    "LinearSVC",
+    "LinearSVR",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone, is_regressor
 from sklearn.pipeline import Pipeline
 
+from ..estimators.linear import LinearSVM
 from ..estimators.training_input import TrainingInput
 from ..files.data.dataset import Dataset
 from ..files.data.labels import target_spread
@@ -34,7 +35,10 @@ def default_grid(model: Any, data: Dataset) -> dict[str, list[float]]:
     typical = 1.0 if svm.kernel == "precomputed" else _typical_gamma(model, data)
     # Coefficients grow with the targets, and shrink as the linear kernel's values grow.
     spread = target_spread(data.y, data.sample_weight) if is_regressor(svm) else 1.0
+    cost_unit = svm.defaults_for(spread).get("C", 1.0) if is_regressor(svm) else 1.0
     costs = _powers_of_four(typical if svm.kernel == "linear" else 1.0, -1, 3 if is_regressor(svm) else 4)
+    if getattr(svm, "penalty", None) == "l1":  # it grows with the weights, and not with their squares
+        costs = _powers_of_four(math.sqrt(typical), -3, 2)
     gammas = {
         "rbf": _powers_of_four(typical, -3, 2),
         "laplace": _powers_of_four(math.sqrt(typical), -3, 1),
@@ -42,9 +46,9 @@ def default_grid(model: Any, data: Dataset) -> dict[str, list[float]]:
         "sigmoid": _powers_of_four(typical, -3, 0),
     }
     grid = {
-        "C": [spread * cost for cost in costs],
+        "C": [cost_unit * cost for cost in costs],
         "nu": _NUS,
         "gamma": gammas.get(svm.kernel),
-        "epsilon": [spread / 16, spread / 4],
+        "epsilon": [0.0 if isinstance(svm, LinearSVM) else spread / 16, spread / 4],
     }
     return {name: values for name, values in grid.items() if values and hasattr(svm, name)}

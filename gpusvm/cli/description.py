@@ -30,7 +30,7 @@ def describe(model: Any, schema: Schema) -> dict[str, Any]:
     """The keys are those of `--json`."""
     svm = svm_of(model)
     parameters = {name: value for name, value in svm.get_params().items() if name not in _NOT_OF_THE_MODEL}
-    classifies = is_classifier(svm)
+    classifies, fitted = is_classifier(svm), svm.model_
     figures = {
         "estimator": type(svm).__name__,
         "parameters": parameters,
@@ -42,23 +42,29 @@ def describe(model: Any, schema: Schema) -> dict[str, Any]:
         "target": schema.target,
         "classes": (schema.label_names or svm.classes_) if classifies else None,
         "multilabel": classifies and bool(schema.label_names),
-        "problems": len(svm.intercept_),
-        "support_vectors": len(svm.support_),
-        "free_support_vectors": len(svm.free_support_),
-        "bounded_support_vectors": len(svm.bounded_support_),
-        "support_vectors_by_class": svm.n_support_ if classifies and len(svm.n_support_) > 1 else None,
+        "problems": len(fitted.summaries),
+        "support_vectors": len(fitted.support),
+        "free_support_vectors": np.count_nonzero(~fitted.bounded),
+        "bounded_support_vectors": np.count_nonzero(fitted.bounded),
+        "support_vectors_by_class": fitted.support_counts
+        if len(fitted.support_counts) > 1 and classifies
+        else None,
+        "restricted": fitted.is_restricted,
+        "nonzero_weights": (fitted.expansion.vectors != 0).sum() if fitted.has_weights_alone else None,
         "narrowest_margin": svm.margin_.min(),
         "widest_margin": svm.margin_.max(),
         "primal_objective": svm.primal_objective_.sum(),
         "dual_objective": svm.dual_objective_.sum(),
-        "kkt_violation": svm.kkt_violation_,
+        "kkt_violation": fitted.summaries["violation"].max(),
         "duality_gap": svm.duality_gap_,
         "converged": svm.fit_status_ == 0,
         "ending": svm.ending_,
-        "steps": np.sum(svm.n_iter_),
+        "steps": fitted.summaries["steps"].sum(),
         "rounds": max(len(svm.history_) - 1, 0),
         "device": svm.device_,
     }
+    if fitted.has_weights_alone:
+        figures |= dict.fromkeys(name for name in figures if "support_vectors" in name)
     if svm.ending_ == "imported":
         figures |= dict.fromkeys(_NOT_IN_LIBSVM_FILES)
         known = ["kernel", "multiclass", "probability", *svm.model_.file.parameters]
@@ -80,35 +86,65 @@ def preprocessing_names(model: Any) -> list[str]:
 def summary_fields(figures: dict[str, Any]) -> dict[str, str | None]:
     """The main lines for people, from what `describe` gave."""
     parameters = figures["parameters"] | {"gamma": figures["gamma"]}
-    kernel = parameters["kernel"]
+    kernel = parameters.get("kernel")
     shown = ["C", "nu", "epsilon", *(name for name, users in KERNELS_USING.items() if kernel in users)]
     settings = [f"{name} {parameters[name]:.6g}" for name in shown if name in parameters]
     classes = figures["classes"]
     if classes is not None and (figures["multilabel"] or len(classes) > 2):
-        settings.append("multi-label" if figures["multilabel"] else parameters["multiclass"])
-    model = ", ".join([figures["estimator"], f"{kernel} kernel", *settings])
+        settings.append("multi-label" if figures["multilabel"] else parameters.get("multiclass", "ovr"))
+    kind = [f"{kernel} kernel"] if kernel else _linear_settings(parameters)
+    model = ", ".join([figures["estimator"], *kind, *settings])
     if figures["ending"] == "imported":
         return {
             "Model": model,
             "Classes": None if classes is None else some_of(classes),
-            "Support vectors": f"{figures['support_vectors']:,}",
+            "Support vectors": _vectors_line(figures),
             "Certificate": "none: imported from a LIBSVM file, which does not record the fit",
         }
+    weights = figures["nonzero_weights"]
     ending = "converged" if figures["converged"] else f"NOT CONVERGED ({figures['ending']})"
-    gap = "" if np.isnan(figures["duality_gap"]) else f", duality gap {figures['duality_gap']:.3g}"
-    certificate = f"KKT violation {figures['kkt_violation']:.3g} (tol {parameters['tol']:g}){gap}"
     return {
         "Model": model,
         "Preprocessing": ", ".join(figures["preprocessing"]) or None,
         "Data": f"{counted(figures['rows'], 'row')}, {counted(figures['features'], 'feature')}",
-        "Rows seen": f"{figures['rows_seen']:,}" if figures["ending"] == "time limit" else None,
+        "Rows seen": f"{figures['rows_seen']:,}" if figures["ending"] == "time limit" and kernel else None,
         "Target": figures["target"],
         "Classes": None if classes is None else some_of(classes),
-        "Support vectors": f"{figures['support_vectors']:,} ({figures['free_support_vectors']:,} free, "
-        f"{figures['bounded_support_vectors']:,} bounded)",
+        "Basis vectors" if figures["restricted"] else "Support vectors": _vectors_line(figures),
+        "Weights": None
+        if weights is None
+        else f"{weights:,} nonzero of {figures['problems'] * figures['features']:,}",
         "Fit": f"{ending} after {counted(figures['steps'], 'step')} on {figures['device']}",
-        "Certificate": "none: time ran out" if figures["ending"] == "time limit" else certificate,
+        "Certificate": _certificate_line(figures),
     }
+
+
+def _linear_settings(parameters: dict[str, Any]) -> list[str]:
+    penalty = [f"{parameters['penalty']} penalty"] if "penalty" in parameters else []
+    intercept = [] if parameters["fit_intercept"] else ["no intercept"]
+    return [f"{parameters['loss'].replace('_', '-')} loss", *penalty, *intercept]
+
+
+def _vectors_line(figures: dict[str, Any]) -> str | None:
+    if (count := figures["support_vectors"]) is None:
+        return None
+    if figures["restricted"]:
+        return f"{count:,}, restricted by --max-vectors"
+    free, bounded = figures["free_support_vectors"], figures["bounded_support_vectors"]
+    return f"{count:,}" if free is None else f"{count:,} ({free:,} free, {bounded:,} bounded)"
+
+
+def _certificate_line(figures: dict[str, Any]) -> str:
+    violation, gap, tol = figures["kkt_violation"], figures["duality_gap"], figures["parameters"]["tol"]
+    if np.isnan(violation) and not np.isnan(gap):
+        line = f"duality gap {gap:.3g} (tol {tol:g} of the objective)"
+    elif figures["ending"] == "time limit":
+        return "none: time ran out"
+    else:
+        line = f"KKT violation {violation:.3g} (tol {tol:g})" + f", duality gap {gap:.3g}" * (
+            not np.isnan(gap)
+        )
+    return line + ", for the restricted problem" * figures["restricted"]
 
 
 def some_of(values: Any) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
+from ..estimators.linear import LinearSVM
 from ..files.data.dataset import Dataset
 from ..files.data.labels import target_spread
 from ..files.data.schema import Schema
@@ -37,7 +38,8 @@ def hint_at_scaling(svm: Any, data: Dataset, schema: Schema) -> None:
         columns, low, high = np.arange(X.shape[1]), np.fmin.reduce(X), np.fmax.reduce(X)
     if svm.kernel == "precomputed" or not (varies := high > low).any():
         return
-    gamma = {"scale": 0, "auto": 1 / X.shape[1]}.get(svm.gamma, svm.gamma)
+    setting: Any = getattr(svm, "gamma", "scale")
+    gamma = {"scale": 0, "auto": 1 / X.shape[1]}.get(setting, setting)
     with np.errstate(over="ignore", invalid="ignore"):
         columns, ranges = columns[varies], (high - low)[varies]
         ignores_size = svm.kernel == "linear" or gamma * (ranges @ ranges) > _WILD_RANGE**2
@@ -98,7 +100,8 @@ def _advice(model: Any, given: Collection[str] = (), is_tuned: bool = False) -> 
         f"the default {' and '.join(suspects)}": suspects,
         "--scale standard": not is_scaled,
         "--class-weight balanced": is_classifier(svm) and svm.class_weight != "balanced",
-        "-k rbf": svm.kernel not in ("rbf", "precomputed"),
+        f"-e {'svc' if is_classifier(svm) else 'svr'}": isinstance(svm, LinearSVM),
+        "-k rbf": svm.kernel not in ("rbf", "precomputed") and not isinstance(svm, LinearSVM),
         "features that say more of the target" if is_tuned else "what gpusvm tune finds": True,
     }
     return "try training with " + ", or ".join(cure for cure, applies in cures.items() if applies)

@@ -26,7 +26,14 @@ from .inputs import report_reading
 from .messages import flag, say
 from .wording import reworded
 
-_PLAIN_WORDS = ("kernel", "device", "probability")  # in a message, these are not the parameters
+_PLAIN_WORDS = (
+    "kernel",
+    "device",
+    "probability",
+    "loss",
+    "penalty",
+    "dual",
+)  # in a message, not the parameters
 
 
 @dataclass(frozen=True)
@@ -45,25 +52,27 @@ class Recipe:
         self.check_applies(self.parameters)
 
     def check_applies(self, parameters: dict[str, Any]) -> None:
-        for name in parameters:
+        for name, value in parameters.items():
             if name not in self.estimator_class().get_params() and name != "random_state":
-                raise click.UsageError(f"{flag(name)} does not apply to --estimator {self.estimator}.")
+                given = "--no-intercept" if (name, value) == ("fit_intercept", False) else flag(name)
+                raise click.UsageError(f"{given} does not apply to --estimator {self.estimator}.")
             if self.kernel not in KERNELS_USING.get(name, [self.kernel]):
                 say("Warning", f"{flag(name)} has no effect with --kernel {self.kernel}")
 
     @property
     def kernel(self) -> str:
-        return self.parameters.get("kernel", "rbf")
+        return self.parameters.get("kernel") or self.estimator_class().kernel
 
     def reworded(self, svm: Any) -> AbstractContextManager[None]:
         flags = {name: flag(name) for name in svm.get_params() if name not in _PLAIN_WORDS}
-        flags |= {"SVC": "-e svc", "SVR": "-e svr", "OneClassSVM": "-e one-class"}
+        regressor = "-e linear-svr" if self.estimator.startswith("linear") else "-e svr"
+        flags |= {"SVC": "-e svc", "SVR": regressor, "OneClassSVM": "-e one-class"}
         return reworded(
             svm, flags, None if self.scale or self.kernel == "precomputed" else "--scale standard"
         )
 
     def spread(self, data: Dataset) -> float | None:
-        """In regression, the unit of the default C, epsilon and tol."""
+        """In regression, the unit of the defaults that go by the targets."""
         return target_spread(data.y, data.sample_weight) if self.estimator.endswith("svr") else None
 
     def read(self, path: str, options: ReadOptions) -> tuple[Dataset, Schema]:
@@ -95,10 +104,10 @@ class Recipe:
     def build(self, data: Dataset, schema: Schema) -> Any:
         """The estimator, or a Pipeline that ends in it where `data`, from `read`, is filled or scaled."""
         svm = self.estimator_class()
-        spread = self.spread(data) or 1
-        defaults = {name: spread * getattr(svm, name, 0) for name in ("C", "epsilon", "tol")}
-        parameters = defaults | self.parameters
-        svm.set_params(**{name: value for name, value in parameters.items() if hasattr(svm, name)})
+        given = {name: value for name, value in self.parameters.items() if hasattr(svm, name)}
+        svm.set_params(**given)
+        if spread := self.spread(data):
+            svm.set_params(**svm.defaults_for(spread) | given)
         if "class_weight" in self.parameters:
             svm.set_params(class_weight=_class_weights(self.parameters["class_weight"], data.y))
         if needs_encoder(schema) and (self.scale or data.filled_rows):

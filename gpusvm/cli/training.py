@@ -57,9 +57,10 @@ def report(figures: dict[str, Any], scores: dict[str, Any] | None, as_json: bool
     if as_json:
         print_json(figures)
     else:
-        spread = figures["target_spread"]
+        spread, is_linear = figures["target_spread"], "loss" in figures["parameters"]
         more = {
-            "Target spread": spread and f"{spread:.6g}, the unit of the default C, epsilon and tol",
+            "Target spread": spread
+            and f"{spread:.6g}" + ", the unit of the default C, epsilon and tol" * (not is_linear),
             "Cross-validation": scores and _score_line(scores),
             "Time": f"{figures['seconds']:.2f} s",
             "Saved": figures["model"],

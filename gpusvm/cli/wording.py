@@ -21,7 +21,7 @@ _PLAINER = {
 def reworded(svm: Any, flags: Mapping[str, str], scaling: str | None) -> Iterator[None]:
     """`flags` stand for Python's names. `scaling` says how to scale the features, if they are not yet."""
     advice = {
-        r"(\(max_iter=\d+\)\.).*": r"\1 Raise max_iter, or leave it out.",
+        r"(\(max_iter=\d+\)\.) +Consider.*": r"\1 Raise max_iter, or leave it out.",
         r"Consider pre-processing.*": f"If that fails, try {scaling}." if scaling else "",
         r", or scale the features": f", or try {scaling}" if scaling else "",
         r" \(StandardScaler[^)]*\)": f" ({scaling})" if scaling else "",

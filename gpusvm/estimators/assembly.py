@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,27 +17,30 @@ from .plan import Plan, PlannedBatch
 from .training_input import TrainingInput
 
 
+def _nothing() -> np.ndarray:
+    return np.zeros(0)
+
+
 @dataclass(frozen=True)
 class Outcome:
-    """Some of a model's outputs, with coefficients by data row."""
+    """Some of a model's outputs, with coefficients by data row or else with weights."""
 
-    counts: np.ndarray  # of each output's nonzero coefficients
-    rows: np.ndarray
-    coefficients: np.ndarray
-    bounded: np.ndarray
     intercepts: np.ndarray  # about `center`
     summaries: np.ndarray
     sigmoids: np.ndarray  # outputs x 2, or empty
     history: np.ndarray  # the solver's
     center: np.ndarray | None  # that the solver took the linear kernel about
     device: str
+    counts: np.ndarray = field(default_factory=_nothing)  # of each output's nonzero coefficients
+    rows: np.ndarray = field(default_factory=_nothing)
+    coefficients: np.ndarray = field(default_factory=_nothing)
+    bounded: np.ndarray = field(default_factory=_nothing)
+    weights: Any = None  # outputs x features
     # What warnings go by.
     by_margin: bool = False
     no_margins: int = 0  # outputs that are constant for want of a margin
     violation_bound: float = np.nan  # with its rounding error
-    spreads: np.ndarray = field(
-        default_factory=lambda: np.zeros(0)
-    )  # of each output's values on its training rows
+    spreads: np.ndarray = field(default_factory=_nothing)  # of each output's values on its training rows
 
 
 def outcome_of(planned: PlannedBatch, solution: Solution, data: TrainingData) -> Outcome:
@@ -50,19 +54,9 @@ def outcome_of(planned: PlannedBatch, solution: Solution, data: TrainingData) ->
         scales, intercepts = scales[:outputs], intercepts[:outputs]
     summaries = _summaries(batch, solution, scales)
     summaries["ending"] = reports["ending"].reshape(-1, outputs).max(axis=0)  # a fold's counts too
-
-    beta, lower, upper = solution.beta, batch.lower, batch.upper
-    if len(beta) > len(tasks.rows):  # regression has two variables for each row
-        beta, lower, upper = beta[::2] + beta[1::2], lower[1::2], upper[::2]
     no_margins = int(np.count_nonzero(scales == 0))
-    support = np.flatnonzero((beta * scales.repeat(batch.lengths) if no_margins else beta) != 0)
-    beta, ends = beta[support], support.searchsorted(tasks.offsets)
-    counts = ends[1:] - ends[:-1]
-    return Outcome(
-        counts=counts,
-        rows=tasks.rows[support],
-        coefficients=beta * scales.repeat(counts),
-        bounded=(beta == lower[support]) | (beta == upper[support]),
+    outcome = Outcome(
+        weights=solution.weights,
         intercepts=intercepts,
         summaries=summaries,
         sigmoids=sigmoids,
@@ -74,6 +68,22 @@ def outcome_of(planned: PlannedBatch, solution: Solution, data: TrainingData) ->
         violation_bound=violation_bound,
         spreads=solution.reports["spread"].copy(),
     )
+    if solution.weights is not None:
+        return outcome
+
+    beta, lower, upper = solution.beta, batch.lower, batch.upper
+    if len(beta) > len(tasks.rows):  # regression has two variables for each row
+        beta, lower, upper = beta[::2] + beta[1::2], lower[1::2], upper[::2]
+    support = np.flatnonzero((beta * scales.repeat(batch.lengths) if no_margins else beta) != 0)
+    beta, ends = beta[support], support.searchsorted(tasks.offsets)
+    counts = ends[1:] - ends[:-1]
+    return replace(
+        outcome,
+        counts=counts,
+        rows=tasks.rows[support],
+        coefficients=beta * scales.repeat(counts),
+        bounded=(beta == lower[support]) | (beta == upper[support]),
+    )
 
 
 def _summaries(batch: Batch, solution: Solution, scales: np.ndarray) -> np.ndarray:
@@ -82,8 +92,11 @@ def _summaries(batch: Batch, solution: Solution, scales: np.ndarray) -> np.ndarr
     summaries = np.zeros(len(batch), SUMMARY)
     for name in ("steps", "rounds", "kernel_values"):
         summaries[name] = reports[name]
-    linear_part = np.add.reduceat(batch.linear * solution.beta, starts)
-    summaries["squared_norm"] = 2 * (reports["objective"] - linear_part) * scales**2
+    if solution.weights is None:
+        linear_part = np.add.reduceat(batch.linear * solution.beta, starts)
+        summaries["squared_norm"] = 2 * (reports["objective"] - linear_part) * scales**2
+    else:
+        summaries["squared_norm"] = reports["squared_norm"]
     summaries["violation"], summaries["gap"] = reports["violation"] * scales, reports["gap"] * scales**2
     summaries["dual"] = 0.0 - reports["objective"] * scales**2
     if batch.by_margin:
@@ -113,7 +126,8 @@ def _history(outcomes: Sequence[Outcome], summaries: np.ndarray) -> np.ndarray:
         changes = entries["objective"].copy()
         changes[1:] -= entries["objective"][:-1] * (entries["problem"][1:] == entries["problem"][:-1])
         history["objective"] -= np.bincount(entries["round"], changes, rounds + 1).cumsum()
-        np.maximum.at(history["violation"], entries["round"], entries["violation"])
+        with np.errstate(invalid="ignore"):  # a primal solver has no violation
+            np.maximum.at(history["violation"], entries["round"], entries["violation"])
     history["violation"][-1] = summaries["violation"].max()
     return history
 
@@ -130,15 +144,15 @@ def _about_origin(expansion: Expansion, outcomes: Sequence[Outcome]) -> Expansio
     return replace(expansion, intercepts=intercepts)
 
 
-def assemble(
+def _of_rows(
     inputs: TrainingInput,
     training: np.ndarray,
     kernel: Kernel | None,
     plan: Plan,
     outcomes: Sequence[Outcome],
-) -> Model:
-    """The model of a fit on the input's rows `training`, as if it had no others."""
-    rows, summaries, decoder = _joined(outcomes, "rows"), _joined(outcomes, "summaries"), plan.decoder
+) -> tuple[Expansion, np.ndarray, np.ndarray, np.ndarray]:
+    """The expansion, its vectors' places in `training`, their counts by class, and which are bounded."""
+    rows, intercepts = _joined(outcomes, "rows"), _joined(outcomes, "intercepts")
     is_vector = np.zeros(inputs.count, bool)
     is_vector[rows] = True
     support = np.flatnonzero(is_vector.take(training))
@@ -152,9 +166,38 @@ def assemble(
     bounded[columns[_joined(outcomes, "bounded")]] = True
 
     arrays = _joined(outcomes, "coefficients"), columns, offsets_of(_joined(outcomes, "counts"))
-    coefficients = sparse.csr_array(arrays, shape=(len(summaries), len(support)))
+    coefficients = sparse.csr_array(arrays, shape=(len(intercepts), len(support)))
     vectors = support if kernel is None else inputs.X[training[support]].astype(np.float64, copy=False)
-    expansion = Expansion(kernel, plan.gamma, vectors, coefficients, _joined(outcomes, "intercepts"))
+    expansion = Expansion(kernel, plan.gamma, vectors, coefficients, intercepts)
+    return _about_origin(expansion, outcomes), support, counts.astype(np.int32), bounded
+
+
+def _of_weights(
+    plan: Plan, outcomes: Sequence[Outcome]
+) -> tuple[Expansion, np.ndarray, np.ndarray, np.ndarray]:
+    """As `_of_rows`, where no vector is a training row."""
+    parts = [outcome.weights for outcome in outcomes]
+    is_sparse = any(map(sparse.issparse, parts))
+    weights = (
+        sparse.vstack([*map(sparse.csr_array, parts)], "csr") if is_sparse else _joined(outcomes, "weights")
+    )
+    counts = np.zeros(plan.task_set.strata.max() + 1, np.int32)
+    expansion, outputs = Expansion.of_weights(weights, _joined(outcomes, "intercepts")), weights.shape[0]
+    return expansion, np.full(outputs, -1, np.int32), counts, np.zeros(outputs, bool)
+
+
+def assemble(
+    inputs: TrainingInput,
+    training: np.ndarray,
+    kernel: Kernel | None,
+    plan: Plan,
+    outcomes: Sequence[Outcome],
+) -> Model:
+    """The model of a fit on the input's rows `training`, as if it had no others."""
+    summaries, decoder = _joined(outcomes, "summaries"), plan.decoder
+    expansion, support, counts, bounded = (
+        _of_weights(plan, outcomes) if plan.is_primal else _of_rows(inputs, training, kernel, plan, outcomes)
+    )
     is_gram = kernel is None and not inputs.callable_kernel
     row_shape = (len(training),) if is_gram else getattr(inputs.X, "shape", ())[1:]
     if kernel is not None and not kernel.is_always_definite:
@@ -163,10 +206,10 @@ def assemble(
         decoder = replace(decoder, sigmoids=_joined(outcomes, "sigmoids"))
 
     return Model(
-        expansion=_about_origin(expansion, outcomes),
+        expansion=expansion,
         decoder=decoder,
         support=support,
-        support_counts=counts.astype(np.int32),
+        support_counts=counts,
         bounded=bounded,
         shape=(len(training), *row_shape),
         rows_seen=len(training),

@@ -1,4 +1,4 @@
-"""The fitted attributes that all five estimators have. Each is read from the model when asked for."""
+"""The fitted attributes that estimators have. Each is read from the model when asked for."""
 
 from typing import Any
 
@@ -11,10 +11,10 @@ from ..prediction import Model
 from .warm_start import LastFit
 
 
-def _read_only(matrix: Any) -> Any:
+def read_only(matrix: Any) -> Any:
     """A view that refuses writes, which a prediction would not see."""
     if sparse.issparse(matrix):
-        return type(matrix)((_read_only(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape)
+        return type(matrix)((read_only(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape)
     view = matrix.view()
     view.flags.writeable = False
     return view
@@ -22,7 +22,6 @@ def _read_only(matrix: Any) -> Any:
 
 class FittedAttributes:
     _model: Model
-    _last_fit = LastFit()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__
@@ -36,10 +35,82 @@ class FittedAttributes:
 
     @model_.setter
     def model_(self, model: Model) -> None:
+        self._install(model)
+
+    def _install(self, model: Model) -> None:
         self._model = model
-        self.__dict__.pop("_last_fit", None)
         if not model.callable_kernel:
             self.n_features_in_ = model.shape[1]
+
+    @property
+    def intercept_(self) -> Any:
+        return self.model_.expansion.intercepts
+
+    @intercept_.setter
+    def intercept_(self, values: Any) -> None:
+        """Move the decision values and the predictions. Probabilities and the fit's figures stay."""
+        self._model = self.model_.with_intercepts(
+            np.broadcast_to(values, len(self.model_.summaries)).astype(float)
+        )
+
+    @property
+    def shape_fit_(self) -> tuple[int, ...]:
+        return self.model_.shape
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The training rows that the model has seen: all of them, unless `max_time` ended the fit."""
+        return self.model_.rows_seen
+
+    @property
+    def ending_(self) -> str:
+        """ "converged", "precision floor", "step limit" or "time limit": the worst over the outputs."""
+        return self.model_.ending.label
+
+    @property
+    def fit_status_(self) -> int:
+        """0 if the model is certified, and 1 if not."""
+        return int(self.model_.summaries["ending"].any())
+
+    @property
+    def device_(self) -> str:
+        """Where the fit ran: "cpu" or "cuda:N"."""
+        return self.model_.device
+
+    @property
+    def duality_gap_(self) -> float:
+        """The worst output's primal less its dual objective. NaN for a kernel that may be indefinite."""
+        return float(self.model_.summaries["gap"].max())
+
+    @property
+    def dual_objective_(self) -> np.ndarray:
+        """For each output, the dual objective as a maximum. LIBSVM prints its negative."""
+        return self.model_.summaries["dual"].copy()
+
+    @property
+    def primal_objective_(self) -> np.ndarray:
+        return self.model_.summaries["dual"] + self.model_.summaries["gap"]
+
+    @property
+    def margin_(self) -> np.ndarray:
+        """For each output, the margin's width 2 / ‖w‖ in the kernel's feature space."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 / np.sqrt(self.model_.summaries["squared_norm"])
+
+    @property
+    def history_(self) -> np.ndarray:
+        """By round, the fields "objective" (dual, summed over the outputs) and "violation" (the worst)."""
+        return self.model_.history
+
+
+class KernelAttributes(FittedAttributes):
+    """Those of a model that is made of training rows."""
+
+    _last_fit = LastFit()
+
+    def _install(self, model: Model) -> None:
+        super()._install(model)
+        self.__dict__.pop("_last_fit", None)
 
     @property
     def last_fit_(self) -> LastFit:
@@ -67,7 +138,7 @@ class FittedAttributes:
     def support_vectors_(self) -> Any:
         """Those rows, read-only; empty for a precomputed kernel or a kernel function."""
         expansion = self.model_.expansion
-        return np.empty((0, 0)) if expansion.kernel is None else _read_only(expansion.vectors)
+        return np.empty((0, 0)) if expansion.kernel is None else read_only(expansion.vectors)
 
     @property
     def n_support_(self) -> np.ndarray:
@@ -79,31 +150,11 @@ class FittedAttributes:
         return self._like_vectors(self.model_.expansion.coefficients.copy())
 
     @property
-    def intercept_(self) -> np.ndarray:
-        return self.model_.expansion.intercepts
-
-    @intercept_.setter
-    def intercept_(self, values: Any) -> None:
-        """Move the decision values and the predictions. Probabilities and the fit's figures stay."""
-        self._model = self.model_.with_intercepts(
-            np.broadcast_to(values, self.intercept_.shape).astype(float)
-        )
-
-    @property
     def coef_(self) -> Any:
         """The linear kernel's w, as outputs x features. It is read-only."""
         if not isinstance(self.model_.expansion.kernel, Linear):
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return _read_only(self._like_vectors(self.model_.expansion.weights.copy()))
-
-    @property
-    def shape_fit_(self) -> tuple[int, ...]:
-        return self.model_.shape
-
-    @property
-    def n_samples_seen_(self) -> int:
-        """The training rows that the model has seen: all of them, unless `max_time` ended the fit."""
-        return self.model_.rows_seen
+        return read_only(self._like_vectors(self.model_.expansion.weights.copy()))
 
     @property
     def gamma_(self) -> float:
@@ -121,44 +172,9 @@ class FittedAttributes:
         return steps.copy() if len(steps) > 1 or self.model_.class_decoder else int(steps[0])
 
     @property
-    def ending_(self) -> str:
-        """ "converged", "precision floor", "step limit" or "time limit": the worst over the outputs."""
-        return self.model_.ending.label
-
-    @property
-    def fit_status_(self) -> int:
-        """0 if the model is certified, and 1 if not."""
-        return int(self.model_.summaries["ending"].any())
-
-    @property
-    def device_(self) -> str:
-        """Where the fit ran: "cpu" or "cuda:N"."""
-        return self.model_.device
-
-    @property
     def kkt_violation_(self) -> float:
         """The worst output's violation of the optimality conditions, recomputed in float64."""
         return float(self.model_.summaries["violation"].max())
-
-    @property
-    def duality_gap_(self) -> float:
-        """The worst output's primal less its dual objective. NaN for a kernel that may be indefinite."""
-        return float(self.model_.summaries["gap"].max())
-
-    @property
-    def dual_objective_(self) -> np.ndarray:
-        """For each output, the dual objective as a maximum. LIBSVM prints its negative."""
-        return self.model_.summaries["dual"].copy()
-
-    @property
-    def primal_objective_(self) -> np.ndarray:
-        return self.model_.summaries["dual"] + self.model_.summaries["gap"]
-
-    @property
-    def margin_(self) -> np.ndarray:
-        """For each output, the margin's width 2 / ‖w‖ in the kernel's feature space."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return 2 / np.sqrt(self.model_.summaries["squared_norm"])
 
     @property
     def bounded_support_(self) -> np.ndarray:
@@ -171,6 +187,6 @@ class FittedAttributes:
         return self.support_[~self.model_.bounded]
 
     @property
-    def history_(self) -> np.ndarray:
-        """By round, the fields "objective" (dual, summed over the outputs) and "violation" (the worst)."""
-        return self.model_.history
+    def restricted_(self) -> bool:
+        """Whether `max_vectors` restricted the model to a basis. Its certificate is then for that problem."""
+        return self.model_.is_restricted

@@ -1,4 +1,4 @@
-"""SVC and NuSVC."""
+"""SVC and NuSVC, and what any classifier has."""
 
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -15,7 +15,8 @@ from ..prediction.pairs import packed
 from ..problems import Tasks
 from ..sklearn_compat import StrOptions
 from ..solver import Batch
-from .base import C_RANGE, NU_RANGE, BaseSVM
+from .base import BaseSVM
+from .kernel_base import C_RANGE, NU_RANGE, KernelSVM
 from .plan import Plan
 from .targets import checked_labels, encode_classes
 from .tasks import ColumnTasks, PairTasks, TaskSet, code_book, column_tasks
@@ -36,12 +37,12 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         # "deprecated" is scikit-learn's default, and arrives with its estimators' `get_params()`.
         "probability": ["boolean", StrOptions({"deprecated"})],
         "class_weight": [StrOptions({"balanced"}), dict, None],
-        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
-        "break_ties": ["boolean"],
         "random_state": ["random_state"],
-        "multiclass": [StrOptions({"ovo", "ovr", "dag", "ecoc"})],
     }
     _one_class_left = "Invalid input - all samples with positive weights belong to the same class."
+    #: In LIBLINEAR a class's weight counts only in its own task against the rest, and a decision value of 0
+    #: is for the first of two classes.
+    _like_liblinear = False
 
     probability: bool | str
     class_weight: Any
@@ -64,13 +65,13 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
             0 if self.random_state is None else self.random_state
         )  # fits repeat by default
 
-    def _class_weights(self, classes: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def _class_weights(self, classes: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if self.class_weight is None:
             return np.ones(len(classes))
-        weights = compute_class_weight(self.class_weight, classes=classes, y=y)
-        if not (np.isfinite(weights) & (weights >= 0)).all():
+        factors = compute_class_weight(self.class_weight, classes=classes, y=y)
+        if not (np.isfinite(factors) & (factors >= 0)).all():
             raise ValueError(f"class_weight must hold finite weights of 0 or more; got {self.class_weight}.")
-        return weights
+        return factors
 
     def _plan(self, inputs: TrainingInput, rows: np.ndarray, y: Any, weights: np.ndarray) -> Plan:
         y, gamma = checked_labels(y, len(rows)), self._gamma_for(inputs, rows)
@@ -86,23 +87,31 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray
     ) -> tuple[TaskSet, ClassDecoder]:
         classes, labels = encode_classes(y)
-        class_weights = self._class_weights(classes, y)
-        weights = weights * class_weights[labels]
-        class_totals = np.bincount(labels, weights, len(classes))
+        class_weights = self._class_weights(classes, y, weights)
+        class_totals = class_weights * np.bincount(labels, weights, len(classes))
         if np.count_nonzero(class_totals) < 2:
             raise ValueError(f"{self._one_class_left} Give positive weights to rows of at least two classes.")
         scheme = self.multiclass if len(classes) > 2 else "ovo"
         code = code_book(scheme, len(classes), self._random()) if scheme in ("ovr", "ecoc") else _NO_CODE
-        decoder = ClassDecoder(scheme, classes, class_weights, class_totals == 0, code)
+        decoder = ClassDecoder(
+            scheme, classes, class_weights, class_totals == 0, code, zero_is_first=self._like_liblinear
+        )
         self._require_feasible(class_totals @ (code > 0) if code.size else None, class_totals)
 
+        side_weights = None
+        if self.class_weight is not None and self._like_liblinear and not decoder.by_pairs:
+            side_weights = np.column_stack([np.ones(len(classes)), class_weights])
+        elif self.class_weight is not None:
+            weights = weights * class_weights[labels]
         if not (keep := weights > 0).all():
             # One row of each weightless class stays, so that no task is empty.
             keep[[np.argmax(labels == label) for label in np.flatnonzero(decoder.absent)]] = True
             rows, labels, weights = rows[keep], labels[keep], weights[keep]
         if decoder.by_pairs:
             return PairTasks(rows, weights, labels), decoder
-        return ColumnTasks(rows, weights, labels, code, labels_are_classes=True), decoder
+        return ColumnTasks(
+            rows, weights, labels, code, labels_are_classes=True, side_weights=side_weights
+        ), decoder
 
     def _label_tasks(
         self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray
@@ -112,7 +121,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         side_weights = np.ones((count, 2))
         for label, column in enumerate(y.T):
             sides = np.unique(column) if self.class_weight == "balanced" else np.arange(2)
-            side_weights[label, sides] = self._class_weights(sides, column)
+            side_weights[label, sides] = self._class_weights(sides, column, weights)
             costs = weights * side_weights[label, column]
             self._require_feasible(costs[column > 0].sum(keepdims=True), costs)
         decoder = ClassDecoder(
@@ -144,25 +153,6 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     def class_weight_(self) -> np.ndarray:
         return self._decoder.class_weights
 
-    @property
-    def dual_coef_(self) -> Any:
-        """For pairs, scikit-learn's (classes − 1) x support vectors; otherwise outputs x support vectors."""
-        if not self._decoder.by_pairs:
-            return super().dual_coef_
-        if self.n_support_.sum() < len(self.support_):
-            raise AttributeError("This model keeps only its weights, so it has coef_ but no dual_coef_.")
-        return self._like_vectors(packed(self.model_))
-
-    @property
-    def probA_(self) -> np.ndarray:
-        """LIBSVM's A for each output: its first class has the chance 1 / (1 + exp(A · decision + B))."""
-        return np.empty(0) if self._decoder.sigmoids is None else -self._decoder.sigmoids[:, 0]
-
-    @property
-    def probB_(self) -> np.ndarray:
-        sign = 1 if self._decoder.is_binary else -1  # a lone pair's decision value is for its second class
-        return np.empty(0) if self._decoder.sigmoids is None else sign * self._decoder.sigmoids[:, 1]
-
     def decision_function(self, X: Any) -> np.ndarray:
         """Two classes: positive for `classes_[1]`. More: a score for each class, or a value for each pair."""
         return self._ask(self.model_.decision_function, X, by_pair=self.decision_function_shape == "ovo")
@@ -187,18 +177,47 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
             return np.log(self.predict_proba(X))
 
 
-class SVC(BaseClassifier):
+class KernelClassifier(KernelSVM, BaseClassifier):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **KernelSVM._parameter_constraints,
+        **BaseClassifier._parameter_constraints,
+        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
+        "break_ties": ["boolean"],
+        "multiclass": [StrOptions({"ovo", "ovr", "dag", "ecoc"})],
+    }
+
+    @property
+    def dual_coef_(self) -> Any:
+        """For unrestricted pairs, scikit-learn's (classes − 1) x vectors; otherwise outputs x vectors."""
+        if not self._decoder.by_pairs or self.restricted_:
+            return super().dual_coef_
+        if self.model_.has_weights_alone:
+            raise AttributeError("This model keeps only its weights, so it has coef_ but no dual_coef_.")
+        return self._like_vectors(packed(self.model_))
+
+    @property
+    def probA_(self) -> np.ndarray:
+        """LIBSVM's A for each output: its first class has the chance 1 / (1 + exp(A · decision + B))."""
+        return np.empty(0) if self._decoder.sigmoids is None else -self._decoder.sigmoids[:, 0]
+
+    @property
+    def probB_(self) -> np.ndarray:
+        sign = 1 if self._decoder.is_binary else -1  # a lone pair's decision value is for its second class
+        return np.empty(0) if self._decoder.sigmoids is None else sign * self._decoder.sigmoids[:, 1]
+
+
+class SVC(KernelClassifier):
     """C-support vector classification, with the parameters and attributes of `sklearn.svm.SVC`.
 
     `C=inf` is the hard margin. `multiclass` is "ovo", "ovr", "dag" or "ecoc". `device` is "auto", "cpu",
     "cuda" or "cuda:N". `max_time` is in seconds, and `memory_limit` is bytes or text such as "2GB"; it
     takes the place of `cache_size`, which has no effect. `n_jobs` spreads a many-class fit over the local
     GPUs, or over the workers of the back end that `joblib.parallel_config` names. With `warm_start`, a
-    fit goes on from the last one's solution.
+    fit goes on from the last one's solution. `max_vectors` restricts the model to that many training rows.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BaseClassifier._parameter_constraints,
+        **KernelClassifier._parameter_constraints,
         "C": C_RANGE,
     }
     C: float
@@ -210,6 +229,7 @@ class SVC(BaseClassifier):
         decision_function_shape: str = "ovr", break_ties: bool = False, random_state: Any = None,
         multiclass: str = "ovo", device: str = "auto", max_time: float | None = None,
         memory_limit: int | str | None = None, n_jobs: int | None = None, warm_start: bool = False,
+        max_vectors: int | None = None,
     ) -> None:  # fmt: skip
         self._store(locals())
 
@@ -217,11 +237,11 @@ class SVC(BaseClassifier):
         return problems.c_svc(tasks, gamma, self.C)
 
 
-class NuSVC(BaseClassifier):
+class NuSVC(KernelClassifier):
     """ν-support vector classification: `sklearn.svm.NuSVC`, with the further parameters of `SVC`."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BaseClassifier._parameter_constraints,
+        **KernelClassifier._parameter_constraints,
         "nu": NU_RANGE,
     }
     _one_class_left = "The specified nu is infeasible: all samples with positive weights belong to one class."
@@ -234,6 +254,7 @@ class NuSVC(BaseClassifier):
         decision_function_shape: str = "ovr", break_ties: bool = False, random_state: Any = None,
         multiclass: str = "ovo", device: str = "auto", max_time: float | None = None,
         memory_limit: int | str | None = None, n_jobs: int | None = None, warm_start: bool = False,
+        max_vectors: int | None = None,
     ) -> None:  # fmt: skip
         self._store(locals())
 

@@ -43,7 +43,26 @@ def _scaling_advice(inputs: TrainingInput, model: Model) -> str:
     return f" {_SCALING_ADVICE}" if is_unscaled else ""
 
 
+def _weights_message(svm: Any, inputs: TrainingInput, model: Model) -> str:
+    gaps = model.summaries["gap"]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        worst = np.max(gaps / (gaps + model.summaries["dual"]), where=gaps != 0, initial=0)
+    gap = f"a relative duality gap of {worst:.1g}" if np.isfinite(worst) else "no certificate"
+    if model.ending == Ending.PRECISION_FLOOR:
+        return (
+            f"Stopped at the precision floor: float64 cannot certify tol={svm.tol} on this problem, and the "
+            f"model has {gap}. Raise tol, or lower C.{_scaling_advice(inputs, model)}"
+        )
+    limit = "max_time" if model.ending == Ending.TIME_LIMIT else "max_iter"
+    return (
+        f"Solver terminated early ({limit}={getattr(svm, limit)}). The model is not optimal, and has {gap}. "
+        f"Raise {limit} for a better one."
+    )
+
+
 def unconverged_message(svm: Any, inputs: TrainingInput, model: Model, outcomes: list[Outcome]) -> str:
+    if model.has_weights_alone:
+        return _weights_message(svm, inputs, model)
     if model.ending == Ending.TIME_LIMIT:
         advice, seconds = "Raise max_time for a better one.", svm.last_fit_.unfinished.least_seconds
         if svm.warm_start:

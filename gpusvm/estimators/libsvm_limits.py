@@ -13,14 +13,16 @@ def _refusal(what: str, cure: str) -> ValueError:
 
 def require_libsvm_outputs(model: Model) -> None:
     decoder = model.class_decoder
+    if model.has_weights_alone:
+        raise _refusal("weights with no support vectors", "export to ONNX")
     if not decoder and len(model.summaries) > 1:
         raise _refusal("multi-output regression", "train one model for each target")
     if decoder and decoder.scheme == "multilabel":
         raise _refusal("a multi-label model", "train one model for each label")
     if decoder and decoder.scheme != "ovo":
         raise _refusal(f"the multi-class scheme {decoder.scheme}", "train with ovo, or export to ONNX")
-    if model.support_counts.sum() != len(model.support):
-        raise _refusal("weights with no support vectors", "export to ONNX")
+    if decoder and model.is_restricted and not decoder.is_binary:
+        raise _refusal("pairs of classes that share a restricted basis", "export to ONNX")
 
 
 def libsvm_kernel(model: Model) -> tuple[str, dict[str, Any], float]:

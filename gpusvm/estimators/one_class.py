@@ -9,17 +9,17 @@ from .. import problems
 from ..prediction import OutlierDecoder
 from ..problems import Tasks
 from ..solver import Batch
-from .base import NU_RANGE, BaseSVM
+from .kernel_base import NU_RANGE, KernelSVM
 from .plan import Plan
 from .tasks import column_tasks
 from .training_input import TrainingInput
 
 
-class OneClassSVM(OutlierMixin, BaseSVM):
+class OneClassSVM(OutlierMixin, KernelSVM):
     """Novelty detection: `sklearn.svm.OneClassSVM`, with the further parameters of `SVC`."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BaseSVM._parameter_constraints,
+        **KernelSVM._parameter_constraints,
         "nu": NU_RANGE,
     }
     _sums_are_zero = False
@@ -30,7 +30,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         tol: float = 1e-3, nu: float = 0.5, shrinking: bool = True, cache_size: float = 200,
         verbose: bool = False, max_iter: int = -1, device: str = "auto", max_time: float | None = None,
         memory_limit: int | str | None = None, n_jobs: int | None = None,
-        warm_start: bool = False,
+        warm_start: bool = False, max_vectors: int | None = None,
     ) -> None:  # fmt: skip
         self._store(locals())
 

@@ -60,6 +60,7 @@ class Plan:
     calibration: Calibration | None = None
     #: Coefficients to start near, as outputs x data rows. Each output may be followed by its folds.
     start: sparse.csr_array | None = None
+    is_primal: bool = False  # its batches have a `Primal`
 
     def calibrated(self, weights: np.ndarray, random: np.random.RandomState) -> "Plan":
         """With folds for probabilities. `weights` has one for each data row."""

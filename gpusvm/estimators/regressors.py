@@ -1,4 +1,4 @@
-"""SVR and NuSVR."""
+"""SVR and NuSVR, and what any regressor has."""
 
 from numbers import Real
 from typing import Any, ClassVar
@@ -12,7 +12,8 @@ from ..problems import Tasks
 from ..sklearn_compat import Interval
 from ..solver import Batch
 from .assembly import Outcome
-from .base import C_RANGE, NU_RANGE, BaseSVM
+from .base import BaseSVM
+from .kernel_base import C_RANGE, NU_RANGE, KernelSVM
 from .plan import Plan
 from .targets import checked_targets
 from .tasks import ColumnTasks, column_tasks
@@ -39,24 +40,28 @@ class BaseRegressor(RegressorMixin, BaseSVM):
             task_set, self._formulate, self._gamma_for(inputs, rows), ValueDecoder(), variables_per_row=2
         )
 
+    def defaults_for(self, spread: float) -> dict[str, float]:
+        """The parameters that are in the targets' units, at their defaults times `spread`."""
+        defaults = {"C": 1.0, "epsilon": 0.1, "tol": 1e-3}
+        return {name: spread * value for name, value in defaults.items() if hasattr(self, name)}
+
     def _doubt(self, plan: Plan, outcomes: list[Outcome]) -> str | None:
         """scikit-learn's defaults are for targets that spread over about 1."""
-        tasks, has_default_epsilon = plan.task_set, getattr(self, "epsilon", None) == 0.1
+        tasks, defaults = plan.task_set, self.defaults_for(1.0)
+        has_default_C, has_default_epsilon = (
+            name in defaults and getattr(self, name) == defaults[name] for name in ("C", "epsilon")
+        )
         assert isinstance(tasks, ColumnTasks)
-        if self.C != 1 and not has_default_epsilon:
+        if not (has_default_C or has_default_epsilon):
             return None
         targets = np.sort(tasks.table[tasks.labels], axis=0)
         ranges = targets[-1 - len(targets) // 20] - targets[len(targets) // 20]  # without outliers
         is_flat = np.concatenate([outcome.spreads for outcome in outcomes]) < _FLAT_SHARE * ranges
-        is_out_of_scale = ((ranges > _WIDE_RANGE) & (self.C == 1)) | ((ranges < 1) & has_default_epsilon)
+        is_out_of_scale = ((ranges > _WIDE_RANGE) & has_default_C) | ((ranges < 1) & has_default_epsilon)
         if not (is_flat & is_out_of_scale).any():
             return None
         unit = ranges[is_flat & is_out_of_scale][0] / _RANGE_IN_DEVIATIONS
-        settings = (
-            f"C={unit:.2g}, "
-            + f"epsilon={unit / 10:.2g}, " * hasattr(self, "epsilon")
-            + f"tol={unit / 1e3:.2g}"
-        )
+        settings = ", ".join(f"{name}={value:.2g}" for name, value in self.defaults_for(unit).items())
         return (
             f"The model is nearly constant: the defaults suit targets that spread over about 1, and these "
             f"spread over {unit:.2g}. Set {settings}, or use TransformedTargetRegressor to scale them."
@@ -66,14 +71,14 @@ class BaseRegressor(RegressorMixin, BaseSVM):
         return self._ask(self.model_.predict, X)
 
 
-class SVR(BaseRegressor):
+class SVR(KernelSVM, BaseRegressor):
     """ε-support vector regression: `sklearn.svm.SVR`, with the further parameters of `SVC`.
 
     A y with several columns trains one model for each, together, or spread by `n_jobs`.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BaseSVM._parameter_constraints,
+        **KernelSVM._parameter_constraints,
         "C": C_RANGE,
         "epsilon": [Interval(Real, 0.0, None, closed="left")],
     }
@@ -84,7 +89,7 @@ class SVR(BaseRegressor):
         tol: float = 1e-3, C: float = 1.0, epsilon: float = 0.1, shrinking: bool = True,
         cache_size: float = 200, verbose: bool = False, max_iter: int = -1, device: str = "auto",
         max_time: float | None = None, memory_limit: int | str | None = None, n_jobs: int | None = None,
-        warm_start: bool = False,
+        warm_start: bool = False, max_vectors: int | None = None,
     ) -> None:  # fmt: skip
         self._store(locals())
 
@@ -92,11 +97,11 @@ class SVR(BaseRegressor):
         return problems.epsilon_svr(tasks, gamma, self.C, self.epsilon)
 
 
-class NuSVR(BaseRegressor):
+class NuSVR(KernelSVM, BaseRegressor):
     """ν-support vector regression: `sklearn.svm.NuSVR`, with the further parameters of `SVR`."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BaseSVM._parameter_constraints,
+        **KernelSVM._parameter_constraints,
         "C": [Interval(Real, 0.0, None, closed="neither")],  # the sum of the coefficients is fixed by C
         "nu": NU_RANGE,
     }
@@ -107,7 +112,7 @@ class NuSVR(BaseRegressor):
         gamma: str | float = "scale", coef0: float = 0.0, shrinking: bool = True, tol: float = 1e-3,
         cache_size: float = 200, verbose: bool = False, max_iter: int = -1, device: str = "auto",
         max_time: float | None = None, memory_limit: int | str | None = None, n_jobs: int | None = None,
-        warm_start: bool = False,
+        warm_start: bool = False, max_vectors: int | None = None,
     ) -> None:  # fmt: skip
         self._store(locals())
 

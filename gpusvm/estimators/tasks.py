@@ -86,16 +86,16 @@ class ColumnTasks(TaskSet):
         return self.labels * self.labels_are_classes
 
     def tasks(self, first: int, last: int) -> Tasks:
-        targets = self.table[self.labels, first:last].T
-        weights = np.broadcast_to(self.weights, targets.shape)
-        if self.side_weights is not None:
-            weights = weights * np.take_along_axis(
-                self.side_weights[first:last], (targets > 0).astype(int), 1
-            )
+        table = self.table[:, first:last].T.astype(np.float64)
+        targets = table.take(self.labels, axis=1)
+        if self.side_weights is None:
+            weights = np.tile(self.weights, last - first)
+        else:
+            negative, positive = self.side_weights[first:last].T[:, :, None]
+            weights = np.take(np.where(table > 0, positive, negative), self.labels, axis=1)
+            weights *= self.weights
         offsets = np.arange(last - first + 1) * len(self.rows)
-        return Tasks(
-            offsets, np.tile(self.rows, last - first), targets.astype(np.float64).ravel(), weights.ravel()
-        )
+        return Tasks(offsets, np.tile(self.rows, last - first), targets.ravel(), weights.ravel())
 
 
 def column_tasks(rows: np.ndarray, weights: np.ndarray, targets: np.ndarray) -> ColumnTasks:

@@ -1,6 +1,6 @@
-"""A fitted model as scikit-learn's own estimator, which LIBSVM then evaluates."""
+"""A fitted model as scikit-learn's own estimator."""
 
-from copy import copy
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -21,16 +21,43 @@ def _full_csr(dense: np.ndarray) -> sparse.csr_array:
     )
 
 
-def to_sklearn(estimator: Any) -> Any:
+def _unfitted_twin(estimator: Any) -> Any:
+    name = next(kind.__name__ for kind in type(estimator).__mro__ if kind.__name__ in svm.__all__)
+    twin = getattr(svm, name)()
+    return twin.set_params(
+        **{key: getattr(estimator, key) for key in twin.get_params() if key != "probability"}
+    )
+
+
+def _with_attributes(twin: Any, estimator: Any, names: str) -> Any:
+    for attribute in f"{names} classes_ n_iter_ n_features_in_ feature_names_in_".split():
+        if hasattr(estimator, attribute):
+            setattr(twin, attribute, deepcopy(getattr(estimator, attribute)))
+    return twin
+
+
+def liblinear_twin(estimator: Any) -> Any:
+    decoder = estimator.model_.class_decoder
+    if decoder and decoder.scheme == "multilabel":
+        raise ValueError(
+            "scikit-learn's LinearSVC cannot hold a multi-label model; train one for each label."
+        )
+    if decoder and decoder.sigmoids is not None:
+        raise ValueError("scikit-learn's LinearSVC cannot hold probabilities; train with probability=False.")
+    twin = _with_attributes(_unfitted_twin(estimator), estimator, "coef_ intercept_")
+    if decoder and decoder.absent.any():
+        twin.intercept_ = np.where(decoder.absent, -np.inf, twin.intercept_)
+    return twin
+
+
+def libsvm_twin(estimator: Any) -> Any:
     model, decoder = estimator.model_, estimator.model_.class_decoder
     require_libsvm_outputs(model)
     kernel, parameters, scale = libsvm_kernel(model)
     gamma = parameters.get("gamma", model.expansion.gamma)
     if isinstance(estimator.kernel, str):  # keep "scale", which a refit should compute again
         parameters.pop("gamma", None)
-    name = next(kind.__name__ for kind in type(estimator).__mro__ if kind.__name__ in svm.__all__)
-    twin = getattr(svm, name)()
-    twin.set_params(**{key: getattr(estimator, key) for key in twin.get_params() if key != "probability"})
+    twin = _unfitted_twin(estimator)
     twin.set_params(kernel=model.callable_kernel.function if model.callable_kernel else kernel, **parameters)
 
     vectors, dual_coef = estimator.support_vectors_.copy(), scale * estimator.dual_coef_
@@ -52,8 +79,4 @@ def to_sklearn(estimator: Any) -> Any:
     )
     if decoder and decoder.sigmoids is not None:
         twin.probability = True
-    shared = "classes_ class_weight_ offset_ fit_status_ n_iter_ shape_fit_ n_features_in_ feature_names_in_"
-    for attribute in shared.split():
-        if hasattr(estimator, attribute):
-            setattr(twin, attribute, copy(getattr(estimator, attribute)))
-    return twin
+    return _with_attributes(twin, estimator, "class_weight_ offset_ fit_status_ shape_fit_")

@@ -76,7 +76,7 @@ class PlanSolver:
         return self._loaded
 
     def solve(self, plan: Plan, settings: Settings) -> list[Outcome]:
-        """Raises TimeUp at the deadline."""
+        """Raises TimeUp at the deadline, unless the plan is primal."""
         if self._workers and self._workers.count:
             # Each machine has its own clock.
             shared = self.inputs, self._options, plan, settings, settings.deadline.seconds_left
@@ -86,10 +86,16 @@ class PlanSolver:
         def attempt(failures: int) -> list[Outcome]:
             self.tracker.begin(plan)
             (data, most_variables), outcomes = self.loaded(failures), []
-            if math.isfinite(settings.deadline.seconds_left):  # setting a batch up cannot be interrupted
+            has_deadline, waiting = math.isfinite(settings.deadline.seconds_left), len(self._outputs)
+            if has_deadline and not plan.is_primal:  # setting a batch up cannot be interrupted
                 most_variables = min(most_variables, costs.PIECE_VARIABLES)
             for planned in plan.batches(most_variables, self._outputs):
                 tracked = replace(settings, progress=self.tracker.callback(planned))
+                if (
+                    has_deadline and plan.is_primal
+                ):  # each batch needs its share, or a class would have no model
+                    share, waiting = len(planned.tasks) / waiting, waiting - len(planned.tasks)
+                    tracked = replace(tracked, deadline=Deadline(share * settings.deadline.seconds_left))
                 solution = solver_for(data, planned.batch)(data, planned.batch, tracked)
                 self.tracker.finish(planned, solution)
                 outcomes.append(outcome_of(planned, solution, data))

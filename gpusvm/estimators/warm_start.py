@@ -66,6 +66,7 @@ def suits(model: Model, inputs: TrainingInput, plan: Plan) -> bool:
             return False
     return (
         model.ending != Ending.IMPORTED
+        and not model.is_restricted  # its coefficients solve no dual problem
         and model.support.min(initial=0) >= 0
         and len(model.summaries) == plan.outputs
         and model.shape[0] <= inputs.count

@@ -60,6 +60,7 @@ class ClassDecoder:
     absent: np.ndarray  # classes with no weight, which are never predicted
     code: np.ndarray  # the code book of "ovr" and "ecoc"; otherwise empty
     sigmoids: np.ndarray | None = None  # outputs x 2: P(positive) = expit(slope · decision + offset)
+    zero_is_first: bool = False  # of two classes, the one that a decision value of 0 predicts
 
     @property
     def by_pairs(self) -> bool:
@@ -136,13 +137,16 @@ class ClassDecoder:
                 self.code.T < 0
             )
             values = -losses / self.code.shape[1]
+        if not self.absent.any():
+            return values
         return np.where(self.absent, values.min(axis=1, keepdims=True) - 1, values)
 
     def predict(self, values: Any, break_ties: bool = False) -> np.ndarray:
         if self.scheme == "multilabel":
             return (values > 0).astype(int)
         if self.is_binary:
-            return self.classes[(values[:, 0] >= 0).astype(np.intp)]
+            is_second = values[:, 0] > 0 if self.zero_is_first else values[:, 0] >= 0
+            return self.classes[is_second.astype(np.intp)]
         scores = self._votes(values > 0) if self.scheme == "ovo" and not break_ties else self.scores(values)
         return self.classes[scores.argmax(axis=1)]
 

@@ -1,6 +1,7 @@
 """An expansion's decision values, a chunk of rows at a time, so that memory does not grow with X."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -38,7 +39,9 @@ def _chunks(
         entries = X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
         yield from map(expansion.by_product, _host_chunks(X, entries, expansion, limit))
     elif expansion.goes_through_w:
-        yield from _evaluated(Evaluation(expansion.over_weights, X, device, limit, open_rows), X)
+        # Weights that can be written to are loaded anew for each call.
+        linear = replace(expansion) if expansion.vectors_are_weights else expansion.over_weights
+        yield from _evaluated(Evaluation(linear, X, device, limit, open_rows), X)
     elif _may_skip(expansion, X, limit) and expansion.in_spatial_order:
         ordered, vector_cells = expansion.in_spatial_order
         for rows in _host_chunks(X, X.shape[1], expansion, limit):

@@ -34,12 +34,31 @@ class Expansion:
     coefficients: sparse.csr_array  # outputs x vectors
     intercepts: np.ndarray
 
+    @classmethod
+    def of_weights(cls, weights: Matrix, intercepts: np.ndarray) -> "Expansion":
+        """A linear function with each output's w as its only vector.
+
+        Dense weights are laid out so that a prediction needs no copy, and sees any write to them.
+        """
+        places = np.arange(len(intercepts) + 1, dtype=np.int32)
+        identity = sparse.csr_array((np.ones(len(intercepts)), places[:-1], places), (len(intercepts),) * 2)
+        weights = weights if sparse.issparse(weights) else np.require(weights, requirements=["F", "W"])
+        return cls(Linear(), 1.0, weights, identity, intercepts)
+
+    @cached_property
+    def vectors_are_weights(self) -> bool:
+        matrix, (outputs, vectors) = self.coefficients, self.coefficients.shape
+        is_square = isinstance(self.kernel, Linear) and outputs == vectors == matrix.nnz
+        return is_square and bool((matrix.diagonal() == 1).all())
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}  # without what is cached
 
     @cached_property
     def weights(self) -> Matrix:
         """The linear kernel's w for each output."""
+        if self.vectors_are_weights:
+            return self.vectors
         vectors, coefficients = dense_if_cheap(self.vectors), self.coefficients
         center = center_of(vectors) if vectors.shape[0] else None
         if center is None:
@@ -79,8 +98,7 @@ class Expansion:
     @cached_property
     def over_weights(self) -> "Expansion":
         """The same linear function, with each output's w as its only vector."""
-        identity = sparse.eye_array(len(self.intercepts), format="csr")
-        return Expansion(self.kernel, 1.0, self.weights, identity, self.intercepts)
+        return self.of_weights(self.weights, self.intercepts)
 
     @cached_property
     def in_spatial_order(self) -> "tuple[Expansion, Cells] | None":

@@ -53,6 +53,8 @@ class Model:
     history: np.ndarray  # ROUND
     callable_kernel: CallableKernel | None = None
     any_width: bool = False  # as in LIBSVM, the features that either X or the vectors lack are 0
+    #: The vectors are a basis of training rows: each output may use any of them, and none is bounded.
+    is_restricted: bool = False
 
     @property
     def ending(self) -> Ending:
@@ -61,6 +63,11 @@ class Model:
     @property
     def class_decoder(self) -> ClassDecoder | None:
         return self.decoder if isinstance(self.decoder, ClassDecoder) else None
+
+    @property
+    def has_weights_alone(self) -> bool:
+        """Whether its vectors are each output's w, and no training rows."""
+        return bool(self.support_counts.sum() < len(self.support))
 
     def with_intercepts(self, intercepts: np.ndarray) -> "Model":
         """Move the decision values and the predictions. Probabilities and the fit's figures stay."""

@@ -81,7 +81,7 @@ def test_other_files(tmp_path):
 
 def test_a_newer_version(rewrite):
     header, arrays = contents("svc")
-    assert_refused(rewrite(header | {"version": 3}, arrays, zipfile.ZIP_DEFLATED), "version 3.*upgrade")
+    assert_refused(rewrite(header | {"version": 4}, arrays, zipfile.ZIP_DEFLATED), "version 4.*upgrade")
 
 
 def test_memory_bombs(rewrite):

@@ -10,7 +10,14 @@ from gpusvm.kernel_functions import KERNEL_NAMES
 from ..messages import flag
 from .groups import Decorator, option_group
 
-ESTIMATORS = {"svc": "SVC", "nu-svc": "NuSVC", "svr": "SVR", "nu-svr": "NuSVR", "one-class": "OneClassSVM"}
+ESTIMATORS = {
+    "svc": "SVC", "nu-svc": "NuSVC", "svr": "SVR", "nu-svr": "NuSVR", "one-class": "OneClassSVM",
+    "linear-svc": "LinearSVC", "linear-svr": "LinearSVR",
+}  # fmt: skip
+_LOSSES = {
+    "linear-svc": ("squared-hinge", "hinge"),
+    "linear-svr": ("epsilon-insensitive", "squared-epsilon-insensitive"),
+}
 KERNELS = (*KERNEL_NAMES, "precomputed")
 
 POSITIVE = click.FloatRange(0, min_open=True)
@@ -26,6 +33,8 @@ NUMBER_TYPES: dict[str, Any] = {
     "tol": POSITIVE,
     "max_iter": click.IntRange(-1),
     "max_time": POSITIVE,
+    "max_vectors": click.IntRange(1),
+    "intercept_scaling": POSITIVE,
 }
 
 
@@ -82,7 +91,29 @@ _OPTIONS: dict[str, Decorator] = {
     "degree": _number("degree", "For poly. [default: 3]"),
     "coef0": _number("coef0", "For poly and sigmoid. [default: 0]"),
     "nu": _number("nu", "For nu-svc, nu-svr and one-class. [default: 0.5]"),
-    "epsilon": _number("epsilon", "The half-width of svr's tube. [default: 0.1 times the targets' spread]"),
+    "epsilon": _number(
+        "epsilon", "The half-width of the tube. [default: 0.1 times the targets' spread; linear-svr: 0]"
+    ),
+    "loss": click.option(
+        "--loss",
+        type=lambda text: text.replace("-", "_"),
+        metavar="NAME",
+        help=" ".join(
+            f"For {name}, {usual} (default) or {other}." for name, (usual, other) in _LOSSES.items()
+        ),
+    ),
+    "penalty": click.option(
+        "--penalty", type=click.Choice(["l2", "l1"]), help="For linear-svc; l1 makes weights 0. [default: l2]"
+    ),
+    "fit_intercept": click.option(
+        "--fit-intercept/--no-intercept",
+        default=None,
+        help="For linear-svc and linear-svr. [default: fit one]",
+    ),
+    "intercept_scaling": _number(
+        "intercept_scaling", "Raise it to penalise their intercept less. [default: 1]"
+    ),
+    "max_vectors": _number("max_vectors", "Restrict a kernel model to this many vectors. [default: exact]"),
     "multiclass": click.option(
         "--multiclass", type=click.Choice(["ovo", "ovr", "dag", "ecoc"]), help="[default: ovo]"
     ),
@@ -101,7 +132,11 @@ _OPTIONS: dict[str, Decorator] = {
         metavar="N",
         help="For shuffling folds, and for ecoc codes. [default: 0]",
     ),
-    "tol": _number("tol", "The KKT violation to reach. [default: 0.001; in regression, times the spread]"),
+    "tol": _number(
+        "tol",
+        "The KKT violation to reach. [default: 0.001; in regression, times the spread] "
+        "For linear-svc and linear-svr, the relative duality gap. [default: 0.0001]",
+    ),
     "max_iter": _number("max_iter", "Stop each problem after this many steps."),
     "max_time": _number("max_time", "Stop a fit after this many seconds."),
     "memory_limit": memory_option,
@@ -119,4 +154,9 @@ def _recipe(estimator: str = "svc", scale: str | None = None, *, classes: bool, 
 
     from ..recipe import Recipe
 
-    return Recipe(estimator, getattr(gpusvm, ESTIMATORS[estimator]), scale, classes, parameters)
+    recipe = Recipe(estimator, getattr(gpusvm, ESTIMATORS[estimator]), scale, classes, parameters)
+    if (loss := parameters.get("loss")) and loss.replace("_", "-") not in _LOSSES[estimator]:
+        raise click.UsageError(f"--loss of --estimator {estimator} is {' or '.join(_LOSSES[estimator])}.")
+    if loss == "hinge" and parameters.get("penalty") == "l1":
+        raise click.UsageError("--penalty l1 needs --loss squared-hinge.")
+    return recipe

@@ -54,7 +54,7 @@ GRID_OPTIONS = {
     "C": _axis("C", "Costs to try, as 1,10,100 or as LOW:HIGH:COUNT on a logarithmic scale."),
     "gamma": _axis("gamma", "Likewise; scale and auto are values too."),
     "nu": _axis("nu", "Likewise, for nu-svc, nu-svr and one-class."),
-    "epsilon": _axis("epsilon", "Likewise, for svr."),
+    "epsilon": _axis("epsilon", "Likewise, for svr and linear-svr."),
     "degree": _axis("degree", "Likewise, for poly. [default: 3]"),
     "coef0": _axis("coef0", "Likewise, for poly and sigmoid. [default: 0]"),
 }

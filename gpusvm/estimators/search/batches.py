@@ -63,7 +63,7 @@ class BatchRunner:
         for fold in self.shared.folds:
             for trial in fold.trials:
                 svm = self.study.svm_of(trial)
-                by_settings[type(svm), svm._settings()].append((trial, fold))
+                by_settings[type(svm), svm._primal, svm._settings()].append((trial, fold))
         for alike in by_settings.values():
             for fits in self._batches(alike):
                 yield from self._run_batch(fits)

@@ -16,6 +16,7 @@ from sklearn.metrics import check_scoring, get_scorer
 
 from ...sklearn_compat import checked_score, params_for_rows, report_failed_fits, with_all_classes
 from ..classifiers import SVC, NuSVC
+from ..linear import LinearSVC
 from .held_out import HeldOutEstimator
 from .splits import Split, rows_of
 
@@ -93,7 +94,7 @@ class Scoring:
     def _scores(self, estimator: Any, X: Any, y: Any, rows: np.ndarray) -> Any:
         y, params = rows_of(y, rows), params_for_rows(self.X, self.score_params, rows)
         svm = getattr(estimator, "svm", estimator)
-        is_accuracy = self.scoring in (None, "accuracy") and type(svm) in (SVC, NuSVC)
+        is_accuracy = self.scoring in (None, "accuracy") and type(svm) in (SVC, NuSVC, LinearSVC)
         scorer = _accuracy if is_accuracy and np.ndim(y) == 1 and not params else self.scorer
         return checked_score(estimator, X, y, scorer, params, self.error_score)
 

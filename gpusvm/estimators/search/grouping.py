@@ -17,10 +17,8 @@ from ...backends.cuda.device_matrix import is_on_device
 from ...matrices import checked_matrix
 from ...sklearn_compat import check_parameters, row_count
 from ...solver.memory import host_budget, room_for_copy
+from .. import ESTIMATORS
 from ..base import BaseSVM
-from ..classifiers import SVC, NuSVC
-from ..one_class import OneClassSVM
-from ..regressors import SVR, NuSVR
 from ..training_input import is_user_function
 from .splits import Split, rows_of
 from .study import Candidate, Study, Trial, Unbatched, svms_within
@@ -56,7 +54,7 @@ def gains_from_batching(estimator: Any) -> bool:
 def _obstacle(estimator: Any, fit_params: Mapping[str, Any]) -> str | None:
     """Why a candidate cannot be batched, and the cure. It is empty where nothing is lost."""
     svm = final_estimator(estimator)
-    if type(svm) not in (SVC, NuSVC, SVR, NuSVR, OneClassSVM):
+    if type(svm) not in ESTIMATORS.values():
         reason = (
             f"{type(svm).__name__} has its own way to fit. Only gpusvm's own estimators are batched, "
             "by themselves or at the end of a Pipeline or TransformedTargetRegressor"
@@ -64,8 +62,11 @@ def _obstacle(estimator: Any, fit_params: Mapping[str, Any]) -> str | None:
         return reason if gains_from_batching(estimator) else ""
     try:
         check_parameters(svm)
+        svm._check_combination()
     except ValueError:
         return ""  # each fit fails at once
+    if getattr(svm, "max_vectors", None):
+        return ""  # each fit has a basis of its own
     if is_user_function(svm.kernel):
         return "the kernel is a Python function. Use gpusvm.kernels, or kernel='precomputed'"
     if svm.max_time:

@@ -13,7 +13,7 @@ from gpusvm.files.data.arrays import numpy_errors
 from gpusvm.files.errors import FileError, library_errors, quoted, require, require_memory
 from gpusvm.matrices import canonical_csr
 
-VERSION = 2
+VERSION = 3
 
 _FORMAT = "gpusvm model"
 _HEADER = "header.json"

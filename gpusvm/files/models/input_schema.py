@@ -81,4 +81,4 @@ def schema_of(model: Any) -> Schema | None:
 def _fingerprint(model: Any) -> str:
     """Changes when the model is fitted on other data, of which the schema says nothing."""
     svm = svm_of(model)
-    return joblib.hash((svm.shape_fit_, svm.support_.tobytes(), svm.dual_objective_.tobytes()))
+    return joblib.hash((svm.shape_fit_, svm.model_.support.tobytes(), svm.dual_objective_.tobytes()))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 from gpusvm.estimators import ESTIMATORS, OneClassSVM
+from gpusvm.estimators.linear import LinearSVM
 from gpusvm.estimators.targets import MOST_CLASSES
 from gpusvm.estimators.warm_start import LastFit, Unfinished
-from gpusvm.files.errors import library_errors, require
+from gpusvm.files.errors import library_errors, require, require_memory
 from gpusvm.files.models.archive import Part, matrix_arrays
 from gpusvm.files.models.parameters import (
     restored_kernel,
@@ -56,6 +58,7 @@ def stored_svm(estimator: Any) -> Part:
         "training_rows": int(model.shape[0]),
         "rows_seen": int(model.rows_seen),
         "device": model.device,
+        "restricted": model.is_restricted,
         "endings": [ending_names[ending] for ending in endings],
     }
     arrays = {
@@ -71,6 +74,9 @@ def stored_svm(estimator: Any) -> Part:
     if sparse.issparse(expansion.vectors):
         fields["vectors"] = "sparse matrix" if sparse.isspmatrix(expansion.vectors) else "sparse array"
         arrays |= matrix_arrays("vectors", expansion.vectors)
+    elif model.has_weights_alone and 2 * np.count_nonzero(expansion.vectors) < expansion.vectors.size:
+        fields["vectors"] = "mostly zero"
+        arrays |= matrix_arrays("vectors", sparse.csr_array(expansion.vectors))
     elif expansion.kernel is not None:
         fields["vectors"], arrays["vectors"] = "dense", expansion.vectors
     if decoder := model.class_decoder:
@@ -86,7 +92,7 @@ def stored_svm(estimator: Any) -> Part:
             arrays["classes"] = decoder.classes
         else:
             raise ValueError(f"A model file cannot hold labels of type {decoder.classes.dtype}. Use text.")
-    last_fit = _stored_last_fit(estimator.last_fit_)
+    last_fit = Part({}) if isinstance(estimator, LinearSVM) else _stored_last_fit(estimator.last_fit_)
     return Part(fields | last_fit.fields, arrays | last_fit.arrays)
 
 
@@ -143,6 +149,12 @@ def restored_svm(part: Part, features: int) -> Any:
     counts = part.array("support_counts", "i4", groups)
     require(counts.min() >= 0 and counts.sum(dtype=np.int64) == len(own_rows), "support_counts")
     require(re.fullmatch(r"[ -~]*", part.value("device", str)), "device")
+    is_restricted = bool(part.value("restricted", bool, type(None)))  # formats 1 and 2 have no such model
+    require(expansion.kernel is not None or not is_restricted, "restricted")
+    if is_linear := isinstance(estimator, LinearSVM):
+        require(expansion.vectors_are_weights and not len(own_rows) and not is_restricted, "coefficients")
+        require(not decoder or decoder.is_binary or decoder.scheme in ("ovr", "multilabel"), "scheme")
+        expansion, decoder = expansion.over_weights, decoder and replace(decoder, zero_is_first=True)
 
     estimator.model_ = Model(
         expansion=expansion,
@@ -155,8 +167,10 @@ def restored_svm(part: Part, features: int) -> Any:
         history=_history(part),
         decoder=decoder or (OutlierDecoder() if isinstance(estimator, OneClassSVM) else ValueDecoder()),
         rows_seen=part.count("rows_seen") if "rows_seen" in part.fields else rows,  # format 1 saw them all
+        is_restricted=is_restricted,
     )
-    estimator.last_fit_ = _last_fit(part, estimator)
+    if not is_linear:
+        estimator.last_fit_ = _last_fit(part, estimator)
     return estimator
 
 
@@ -170,13 +184,16 @@ def _expansion(part: Part, support: np.ndarray, features: int) -> Expansion:
         return Expansion(None, gamma, support, coefficients, intercepts)
 
     vectors: Any
-    layout = part.choice("vectors", ("dense", "sparse array", "sparse matrix"))
+    layout = part.choice("vectors", ("dense", "mostly zero", "sparse array", "sparse matrix"))
     if layout == "dense":
         vectors = part.array("vectors", "f8", len(support), features)
     else:
         vectors = part.matrix("vectors", len(support), features)
         require(vectors.has_canonical_format, "order of vectors.columns")
         vectors = sparse.csr_matrix(vectors) if layout == "sparse matrix" else vectors
+    if layout == "mostly zero":
+        require_memory(8 * len(support) * features, "the weights")
+        vectors = vectors.toarray(order="F")
     return Expansion(restored_kernel(part.value("kernel", dict)), gamma, vectors, coefficients, intercepts)
 
 
