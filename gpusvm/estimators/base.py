@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 
 from ..matrices import checked_matrix
 from ..prediction import Model
+from ..prediction.evaluation import is_ready_for_weights
 from ..problems import Tasks
 from ..sklearn_compat import Interval, check_parameters
 from ..solver import Batch, Deadline, Ending, Primal, Progress, Settings
@@ -160,7 +161,8 @@ class BaseSVM(FittedAttributes, BaseEstimator):
             ):  # a wrong name explains most, so it comes first
                 validate_data(self, X, skip_check_array=True, reset=False)
                 has_names = False
-            X = checked_matrix(X, self)
+            if not (self._model.expansion.vectors_are_weights and is_ready_for_weights(X)):
+                X = checked_matrix(X, self)
             if (has_names or X.shape[1] != self.n_features_in_) and not self._model.any_width:
                 validate_data(self, X, skip_check_array=True, reset=False)
         device = placement(self.device)[0]

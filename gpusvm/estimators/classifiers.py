@@ -46,15 +46,21 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
 
     probability: bool | str
     class_weight: Any
-    decision_function_shape: str
-    break_ties: bool
     random_state: Any
-    multiclass: str
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+    @property
+    def _scheme(self) -> str:
+        """For more than two classes."""
+        return "ovr"
+
+    @property
+    def _scores_pairs(self) -> bool:
+        return False
 
     @property
     def _calibrates(self) -> bool:
@@ -91,7 +97,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         class_totals = class_weights * np.bincount(labels, weights, len(classes))
         if np.count_nonzero(class_totals) < 2:
             raise ValueError(f"{self._one_class_left} Give positive weights to rows of at least two classes.")
-        scheme = self.multiclass if len(classes) > 2 else "ovo"
+        scheme = self._scheme if len(classes) > 2 else "ovo"
         code = code_book(scheme, len(classes), self._random()) if scheme in ("ovr", "ecoc") else _NO_CODE
         decoder = ClassDecoder(
             scheme, classes, class_weights, class_totals == 0, code, zero_is_first=self._like_liblinear
@@ -153,14 +159,22 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     def class_weight_(self) -> np.ndarray:
         return self._decoder.class_weights
 
+    @property
+    def probA_(self) -> np.ndarray:
+        """LIBSVM's A for each output: its first class has the chance 1 / (1 + exp(A · decision + B))."""
+        return np.empty(0) if self._decoder.sigmoids is None else -self._decoder.sigmoids[:, 0]
+
+    @property
+    def probB_(self) -> np.ndarray:
+        sign = 1 if self._decoder.is_binary else -1  # a lone pair's decision value is for its second class
+        return np.empty(0) if self._decoder.sigmoids is None else sign * self._decoder.sigmoids[:, 1]
+
     def decision_function(self, X: Any) -> np.ndarray:
         """Two classes: positive for `classes_[1]`. More: a score for each class, or a value for each pair."""
-        return self._ask(self.model_.decision_function, X, by_pair=self.decision_function_shape == "ovo")
+        return self._ask(self.model_.decision_function, X, by_pair=self._scores_pairs)
 
     def _breaks_ties(self) -> bool:
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        return self.break_ties
+        return False
 
     def predict(self, X: Any) -> np.ndarray:
         return self._ask(self.model_.predict, X, break_ties=self._breaks_ties())
@@ -185,6 +199,22 @@ class KernelClassifier(KernelSVM, BaseClassifier):
         "break_ties": ["boolean"],
         "multiclass": [StrOptions({"ovo", "ovr", "dag", "ecoc"})],
     }
+    decision_function_shape: str
+    break_ties: bool
+    multiclass: str
+
+    @property
+    def _scheme(self) -> str:
+        return self.multiclass
+
+    @property
+    def _scores_pairs(self) -> bool:
+        return self.decision_function_shape == "ovo"
+
+    def _breaks_ties(self) -> bool:
+        if self.break_ties and self._scores_pairs:
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        return self.break_ties
 
     @property
     def dual_coef_(self) -> Any:
@@ -194,16 +224,6 @@ class KernelClassifier(KernelSVM, BaseClassifier):
         if self.model_.has_weights_alone:
             raise AttributeError("This model keeps only its weights, so it has coef_ but no dual_coef_.")
         return self._like_vectors(packed(self.model_))
-
-    @property
-    def probA_(self) -> np.ndarray:
-        """LIBSVM's A for each output: its first class has the chance 1 / (1 + exp(A · decision + B))."""
-        return np.empty(0) if self._decoder.sigmoids is None else -self._decoder.sigmoids[:, 0]
-
-    @property
-    def probB_(self) -> np.ndarray:
-        sign = 1 if self._decoder.is_binary else -1  # a lone pair's decision value is for its second class
-        return np.empty(0) if self._decoder.sigmoids is None else sign * self._decoder.sigmoids[:, 1]
 
 
 class SVC(KernelClassifier):

@@ -39,9 +39,7 @@ class LinearSVM(BaseSVM):
         "max_iter": [Interval(Integral, 0, None, closed="left")],
         "random_state": ["random_state"],
     }
-    # Constants, for code that serves any estimator.
-    kernel = "linear"
-    penalty = "l2"
+    kernel = "linear"  # no parameter: it serves code that takes any estimator
 
     C: float
     loss: str
@@ -50,9 +48,13 @@ class LinearSVM(BaseSVM):
     intercept_scaling: float
 
     @property
+    def _penalty(self) -> str:
+        return getattr(self, "penalty", "l2")
+
+    @property
     def _primal(self) -> Primal:
         scale = float(self.intercept_scaling) if self.fit_intercept else 0.0
-        return Primal(self.loss.startswith("squared"), self.penalty == "l1", scale)
+        return Primal(self.loss.startswith("squared"), self._penalty == "l1", scale)
 
     def _check_combination(self) -> None:
         """scikit-learn's refusals, in its words. Beyond these, `dual` has no effect."""
@@ -64,7 +66,7 @@ class LinearSVM(BaseSVM):
         else:
             return
         raise ValueError(
-            f"Unsupported set of arguments: The combination of penalty={self.penalty!r} and "
+            f"Unsupported set of arguments: The combination of penalty={self._penalty!r} and "
             f"loss={self.loss!r} {fault}. {cure}."
         )
 
@@ -144,8 +146,6 @@ class LinearSVC(LinearSVM, BaseClassifier):
         "multi_class": [StrOptions({"ovr", "crammer_singer"})],
     }
     _like_liblinear = True
-    multiclass = decision_function_shape = "ovr"
-    break_ties = False
     multi_class: str
 
     def __init__(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +17,17 @@ from ..solver.settings import overrides
 from .decoders import OpenRows
 from .expansion import Expansion
 from .on_device import DENSE_ENTRY_BYTES, SPARSE_ENTRY_BYTES, Evaluation, RowCells
+
+
+def is_ready_for_weights(X: Any) -> bool:
+    """Whether X is sound and finite CSR. A product with weights needs no order in it, which is dear to check."""
+    if not (sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype.char in "fd" and X.nnz):
+        return False
+    starts, columns = X.indptr, X.indices
+    has_rows = len(starts) == X.shape[0] + 1 and starts[0] == 0 and (starts[:-1] <= starts[1:]).all()
+    has_columns = X.nnz == len(columns) == len(X.data) and 0 <= columns.min() <= columns.max() < X.shape[1]
+    with np.errstate(all="ignore"):
+        return bool(has_rows and has_columns and np.isfinite(X.data @ X.data))
 
 
 def decision_chunks(
@@ -35,7 +47,13 @@ def _chunks(
     expansion: Expansion, X: Matrix, device: str, limit: Limit, open_rows: OpenRows | None
 ) -> Iterator[np.ndarray]:
     is_product = expansion.kernel is None or not expansion.coefficients.nnz
-    if is_product or (expansion.goes_through_w and not isinstance(X, DeviceMatrix)):
+    if expansion.vectors_are_weights and sparse.issparse(X) and not sparse.issparse(expansion.vectors):
+        # Cutting sparse rows out costs more than multiplying them, so the values are cut instead.
+        outputs, converted = len(expansion.intercepts), X.nnz // X.shape[0] * (X.dtype != np.float64)
+        step = _rows_within(limit, 2 * DECISION_BYTES * outputs)
+        for rows in row_chunks(X, _rows_within(limit, 16 * (outputs + converted))):
+            yield from row_chunks(expansion.by_product(rows), step)
+    elif is_product or (expansion.goes_through_w and not isinstance(X, DeviceMatrix)):
         entries = X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
         yield from map(expansion.by_product, _host_chunks(X, entries, expansion, limit))
     elif expansion.goes_through_w:
@@ -59,7 +77,13 @@ def _chunks(
 
 def _host_chunks(X: Matrix, entries: int, expansion: Expansion, limit: Limit) -> Iterator[Matrix]:
     row_bytes = DENSE_ENTRY_BYTES * entries + DECISION_BYTES * len(expansion.intercepts)
-    return row_chunks(X, max(min(host_budget(limit), host_budget(None)) // 2 // row_bytes, 1))
+    return row_chunks(X, _rows_within(limit, row_bytes))
+
+
+def _rows_within(limit: Limit, row_bytes: int) -> int:
+    """In half of the budget, and of what any machine has."""
+    budget = min(host_budget(limit), host_budget(None))
+    return max(budget // 2 // row_bytes, 1)
 
 
 def _may_skip(expansion: Expansion, X: Matrix, limit: Limit) -> bool:

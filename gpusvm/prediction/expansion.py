@@ -132,4 +132,6 @@ class Expansion:
             values = (self.coefficients @ K[:, self.vectors].T).T
         else:
             values = X @ self._weights_by_feature
-        return (values.toarray() if sparse.issparse(values) else values) + self.intercepts
+        values = values.toarray() if sparse.issparse(values) else values
+        values += self.intercepts
+        return values
