@@ -20,7 +20,7 @@ from .on_device import DENSE_ENTRY_BYTES, SPARSE_ENTRY_BYTES, Evaluation, RowCel
 
 
 def is_ready_for_weights(X: Any) -> bool:
-    """Whether X is sound and finite CSR. A product with weights needs no order in it, which is dear to check."""
+    """Whether X is sound and finite CSR. A product with weights needs no dear check of its order."""
     if not (sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype.char in "fd" and X.nnz):
         return False
     starts, columns = X.indptr, X.indices
