@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 from scipy import optimize
+from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 
 from gpusvm import SVC, NuSVC
 from gpusvm.backends import open_backend
 from gpusvm.solver import costs
 from gpusvm.solver.interior_point import DenseHessian, FactoredHessian, minimise
-from gpusvm.solver.smo import rescue
+from gpusvm.solver.smo import margins, rescue
 from tests import reference
 from tests.devices import emulated_gpu
 from tests.solver.helpers import build, spy
@@ -87,6 +88,38 @@ def test_a_nu_with_no_margin_is_found_out_early():
     with pytest.warns(ConvergenceWarning, match="no margin"):
         model = NuSVC(device="cpu").fit(*one_wide_feature(1200, 0.02))
     assert model.n_iter_[0] < 500_000
+
+
+def assert_uncertified_but_honest(model, X, y):
+    assert model.ending_ == "step limit"
+    assert model.kkt_violation_ == pytest.approx(reference.violation(model, X, y), rel=1e-4)
+    # No other intercept gets more training rows right.
+    values = model.decision_function(X)
+    assert model.score(X, y) == max(np.mean((values > cut) == y) for cut in values)
+
+
+def test_a_margin_that_stays_hidden_is_given_up_unless_max_iter_is_set():
+    X, y = reference.noisy_halves(3000, 5)
+    (X, X_test), (y, y_test), params = np.split(X, [1000]), np.split(y, [1000]), {"nu": 0.15, "gamma": 0.03}
+    with pytest.warns(ConvergenceWarning, match="max_iter.*aise nu"):
+        model = NuSVC(**params, device="cpu").fit(X, y)
+    assert model.n_iter_[0] < 400_000
+    assert_uncertified_but_honest(model, X, y)
+    assert model.score(X_test, y_test) >= svm.NuSVC(**params).fit(X, y).score(X_test, y_test)
+    with pytest.warns(ConvergenceWarning, match="aise nu"):
+        calibrated = NuSVC(**params, probability=True, device="cpu").fit(X, y)
+    np.testing.assert_array_equal(calibrated.decision_function(X), model.decision_function(X))
+    with pytest.warns(ConvergenceWarning, match="max_iter=500000"):
+        assert NuSVC(**params, max_iter=500_000, device="cpu").fit(X, y).n_iter_[0] == 500_000
+
+
+def test_a_hidden_margin_is_given_up_on_any_device(device, monkeypatch):
+    monkeypatch.setattr(margins, "_PATIENCE", 0)  # the emulator need take few steps
+    monkeypatch.setattr(rescue, "_LEAST_STEPS", 0)
+    X, y = reference.noisy_halves(410, 5)
+    with pytest.warns(ConvergenceWarning, match="aise nu"):
+        model = NuSVC(nu=0.1, gamma=0.05, tol=0.1, device=device).fit(X, y)
+    assert_uncertified_but_honest(model, X, y)
 
 
 @pytest.mark.filterwarnings("error")

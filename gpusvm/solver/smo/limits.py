@@ -47,7 +47,7 @@ class StepLimits:
         if (late := effort >= self._first_look[problems]).any():
             late &= ~self._momentum.is_recovering(problems)
             if late.any():
-                allowed = self._rescues.steps_allowed(self._ids[problems], status)
+                allowed = self._rescues.steps_allowed(self._ids[problems], status, steps)
                 allowed = np.where(self._momentum.is_stuck(problems), _STUCK_SHARE * allowed, allowed)
                 states[late & self._momentum.is_swamped(problems)] = State.STALLED
                 states[late & (effort - self._first_effort[problems] > allowed)] = State.SLOW

@@ -24,6 +24,9 @@ _HEALTHY_STEPS = 40  # for each variable; the benchmark's fits take fewer
 _LEAST_DENSE, _MOST_DENSE, _MOST_FACTORED_WORK = 400, 3000, 2e10
 # For each entry of the matrix or the factor: itself, a scaled or shifted copy, and their temporaries.
 _DENSE_BYTES, _FACTOR_BYTES = 40, 24
+# The search for a vanishing margin takes a rescue only if its variables times the rows that it takes to show
+# their low rank are at most this. That admits 400 rows for the largest rescue, and all of 1,100.
+_CHEAP_ENTRIES = _LEAST_DENSE * _MOST_DENSE
 
 
 def largest_mass(data: TrainingData, batch: Batch) -> np.ndarray:
@@ -40,14 +43,15 @@ class Rescues:
         self._objectives = np.zeros(len(batch))  # after the last rescue
         self._delays = np.ones(len(batch))  # scale the steps before the next; 0 if none can help
         self._may_use_device, self._on_device = not data.profile.on_host, np.zeros(len(batch), bool)
-        self._margins = VanishingMargins(data, batch, settings.tol) if batch.by_margin else None
+        self._margins = VanishingMargins(data, batch, settings) if batch.by_margin else None
+        self._low_ranks: dict[int, bool] = {}
 
     def least_steps(self, problems: np.ndarray) -> np.ndarray:
         """`steps_allowed` is no less than this until the next attempt."""
         healthy = _HEALTHY_STEPS * self._batch.sizes[problems] * self._delays[problems]
         return _LEAST_STEPS + healthy * (not self._margins)
 
-    def steps_allowed(self, problems: np.ndarray, status: np.ndarray) -> np.ndarray:
+    def steps_allowed(self, problems: np.ndarray, status: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """SMO goes on for as long as a rescue would take, so neither choice loses more than half the time."""
         sizes = self._batch.sizes[problems]
         can_factor, features = self._can_factor(sizes), self._data.X.shape[1]
@@ -64,10 +68,10 @@ class Rescues:
                 costs.device_dense_rescue_steps(profile, dense),
             )
             self._on_device[problems], cost = on_device < cost, np.minimum(on_device, cost)
-        steps = np.maximum(cost, _HEALTHY_STEPS * sizes) * self._delays[problems]
+        allowed = np.maximum(cost, _HEALTHY_STEPS * sizes) * self._delays[problems]
         if self._margins:  # a small problem's rescue is cheap enough to find even the tiniest margin
-            steps[self._margins.suspect(problems, status) & (sizes > _LEAST_DENSE)] = 0
-        return _LEAST_STEPS + steps
+            allowed[self._margins.suspect(problems, status, steps) & (sizes > _LEAST_DENSE)] = 0
+        return _LEAST_STEPS + allowed
 
     def attempt(self, problem: int, betas: np.ndarray, gradients: np.ndarray, report: np.void) -> State:
         """Change a SLOW problem's part of `betas`, if that lowers its objective. Returns its state."""
@@ -81,12 +85,15 @@ class Rescues:
     def _attempt(
         self, algebra: Algebra, problem: int, betas: np.ndarray, gradients: np.ndarray, report: np.void
     ) -> State:
+        one, first = self._batch.take(np.array([problem])), self._batch.offsets[problem]
         resolution = 0.0
-        if self._margins and self._batch.sizes[problem] > _LEAST_DENSE:
+        if self._margins and one.sizes[0] > _LEAST_DENSE:
             if self._margins.is_flat(problem, report):
                 return State.NO_MARGIN
             resolution = self._margins.take_suspect(problem)
-        one, first = self._batch.take(np.array([problem])), self._batch.offsets[problem]
+            if resolution and not self._has_low_rank(algebra, problem, one, resolution):
+                has_ended = self._margins.give_up(problem, betas, gradients, report)
+                return State.OUT_OF_STEPS if has_ended else State.RUNNING
         by_smo = max(self._objectives[problem] - report["objective"], 0) if self._counts[problem] else 0
         rounding, delay = 2 * LIKELY_SHARE * report["objective_error"], self._delays[problem]
         # A stall shows in the objective: the violation wanders.
@@ -118,6 +125,18 @@ class Rescues:
         data, width = self._data, float(self._data.X.shape[1])
         fits = (_FACTOR_BYTES * width * sizes <= data.room) & (sizes * width**2 < _MOST_FACTORED_WORK)
         return data.is_linear & (sizes > 4 * width) & (3 * width <= _MOST_DENSE) & fits
+
+    def _has_low_rank(self, algebra: Algebra, problem: int, one: Batch, resolution: float) -> bool:
+        """w can only vanish where the kernel matrix has a low rank. A sample tells if a rescue is cheap."""
+        if self._can_factor(one.sizes)[0]:
+            return True
+        if self._data.kernel.is_always_definite and problem not in self._low_ranks:
+            size = int(one.sizes[0])
+            solved = max(int(self._dense_size(one.sizes, one.sizes, one.hard_margins())[0]), 1)
+            count = min(solved, _CHEAP_ENTRIES // solved)
+            K = self._data.host_matrix(one.rows[np.arange(count) * size // count], one.gamma[0])
+            self._low_ranks[problem] = bool(FactoredHessian.of_matrix(algebra, K, resolution / solved**0.5))
+        return self._low_ranks.get(problem, False)
 
     def _dense_size(self, sizes: np.ndarray, undecided: np.ndarray, hard: np.ndarray) -> np.ndarray:
         """A hard margin stays small: a few rows are enough to show that data is inseparable."""
@@ -154,11 +173,9 @@ class Rescues:
         overrides().trace(Event("rescue", 1, np.float64, "dense"))
         chosen = np.sort(movable[np.argsort(pressure, kind="stable")[:size]])
         K = data.host_matrix(problem.rows[chosen], problem.gamma[0])
-        if resolution:  # w can only vanish where the matrix has a low rank, and then a rescue is cheap
+        if resolution:
             floor = resolution / np.sqrt(size)  # what is left out of a sum adds up at random
-            return chosen, FactoredHessian.of_matrix(
-                algebra, K, floor
-            ) if data.kernel.is_always_definite else None
+            return chosen, FactoredHessian.of_matrix(algebra, K, floor)
         return chosen, DenseHessian(algebra, K)
 
     def _improve(
