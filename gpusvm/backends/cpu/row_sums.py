@@ -1,0 +1,239 @@
+"""The linear solver's loops. An item is a segment of one job's variables, with a result of its own."""
+
+import numpy as np
+
+from ..layout import Array, Points
+from ..linear_stages import CHANGED, CURVED, GAP, LENGTHS, LOSS, MASS, Variables
+from .jit import helper, in_any_order, inlined, stage
+from .simd import prefetch
+from .threads import next_item
+
+# Rows are scattered, so each is asked for this many variables before its turn.
+_AHEAD = 8
+
+
+@inlined
+def _intercept(points: Points, variables: Variables, variable: int) -> int:
+    if variables.intercepts == 2 and variables.bounds[variable] < 0:
+        return points.width + 1
+    return points.width
+
+
+@in_any_order
+def row_product(points: Points, row: int, vector: Array) -> float:
+    total = 0.0
+    if points.sparse:
+        for entry in range(np.uintp(points.starts[row]), np.uintp(points.starts[row + 1])):
+            total += vector[np.uintp(points.indices[entry])] * points.values[0, entry]
+    else:
+        values = points.values[row]
+        for feature in range(np.uintp(points.width)):
+            total += vector[feature] * values[feature]
+    return total
+
+
+@in_any_order
+def add_row(points: Points, row: int, coefficient: float, total: Array) -> None:
+    if points.sparse:
+        for entry in range(np.uintp(points.starts[row]), np.uintp(points.starts[row + 1])):
+            total[np.uintp(points.indices[entry])] += coefficient * points.values[0, entry]
+    else:
+        values = points.values[row]
+        for feature in range(np.uintp(points.width)):
+            total[feature] += coefficient * values[feature]
+
+
+@helper
+def _add_squared_row(points: Points, row: int, coefficient: float, total: Array) -> None:
+    if points.sparse:
+        for entry in range(points.starts[row], points.starts[row + 1]):
+            total[points.indices[entry]] += coefficient * np.float64(points.values[0, entry]) ** 2
+    else:
+        for feature in range(points.width):
+            total[feature] += coefficient * np.float64(points.values[row, feature]) ** 2
+
+
+@inlined
+def fetch_row(points: Points, row: int) -> None:
+    start = points.starts[row] if points.sparse else row * points.width
+    prefetch(points.values, start)
+    prefetch(points.values, start + 8)
+    if points.sparse:
+        prefetch(points.indices, start)
+
+
+@stage
+def products(
+    counter: Array, segments: Array, points: Points, variables: Variables, vectors: Array, out: Array,
+    factors: Array,
+) -> None:  # fmt: skip
+    item = next_item(counter)
+    while item < len(segments):
+        vector, last = vectors[segments[item, 0]], segments[item, 2]
+        for variable in range(segments[item, 1], last):
+            factor = factors[variable] if factors.size else 1.0
+            if factor != 0:
+                fetch_row(points, variables.rows[min(variable + _AHEAD, last - 1)])
+                value = row_product(points, variables.rows[variable], vector)
+                if variables.intercepts:
+                    value += vector[_intercept(points, variables, variable)]
+                factor *= value
+            out[variable] = factor
+        item = next_item(counter)
+
+
+@stage
+def sums(
+    counter: Array, segments: Array, totals: Array, points: Points, variables: Variables,
+    coefficients: Array, power: int,
+) -> None:  # fmt: skip
+    item = next_item(counter)
+    while item < len(segments):
+        total = totals[item]
+        for variable in range(segments[item, 1], segments[item, 2]):
+            coefficient = coefficients[variable]
+            if coefficient != 0:
+                if power == 1:
+                    add_row(points, variables.rows[variable], coefficient, total)
+                else:
+                    _add_squared_row(points, variables.rows[variable], coefficient, total)
+                if variables.intercepts:
+                    total[_intercept(points, variables, variable)] += coefficient
+        item = next_item(counter)
+
+
+@stage
+def sparse_squares(
+    counter: Array, segments: Array, totals: Array, points: Points, variables: Variables, coefficients: Array
+) -> None:
+    item = next_item(counter)
+    while item < len(segments):
+        total = totals[item]
+        for variable in range(segments[item, 1], segments[item, 2]):
+            coefficient = coefficients[variable]
+            if coefficient == 0:
+                continue
+            row = variables.rows[variable]
+            start = np.uintp(points.starts[row])
+            for entry in range(start, np.uintp(points.starts[row + 1])):
+                line, scale = total[np.uintp(points.indices[entry])], coefficient * points.values[0, entry]
+                for other in range(start, entry + np.uintp(1)):
+                    line[np.uintp(points.indices[other])] += scale * points.values[0, other]
+            if variables.intercepts:
+                place = _intercept(points, variables, variable)
+                add_row(points, row, coefficient, total[place])
+                total[place, place] += coefficient
+        item = next_item(counter)
+
+
+@stage
+def gather_scaled(
+    points: Points, variables: Variables, coefficients: Array, first: int, last: int, panel: Array
+) -> tuple[int, int, int]:
+    """Fill `panel` with √|coefficient|·x̃: from the top where that is positive, and from the bottom if negative.
+
+    Returns the first variable that is left, and the range of the panel's rows that is.
+    """
+    top, bottom = 0, len(panel)
+    while first < last and top < bottom:
+        coefficient = coefficients[first]
+        if coefficient != 0:
+            line = panel[top] if coefficient > 0 else panel[bottom - 1]
+            top, bottom = top + (coefficient > 0), bottom - (coefficient < 0)
+            values, scale = points.values[variables.rows[first]], np.sqrt(abs(coefficient))
+            for feature in range(np.uintp(points.width)):
+                line[feature] = scale * values[feature]
+            for place in range(points.width, line.size):
+                line[place] = scale * (place == _intercept(points, variables, first))
+        first += 1
+    return first, top, bottom
+
+
+@in_any_order
+def _losses(variables: Variables, job: np.void, first: int, last: int, total: Array) -> None:
+    step, edge, slope, is_squared = job["step"], job["zone"] / 2, 1 / job["width"], variables.is_squared
+    if step != 0:
+        for variable in range(np.uintp(first), np.uintp(last)):
+            variables.gradient[variable] += step * variables.changes[variable]
+    loss = gap = mass = curved = changed = 0.0
+    for variable in range(np.uintp(first), np.uintp(last)):
+        bound, gradient = variables.bounds[variable], variables.gradient[variable]
+        slack, cost = -gradient if bound > 0 else gradient, abs(bound)
+        excess = slack if slack > 0 else 0.0
+        is_curved = slack > 0 if is_squared else abs(slack) < edge
+        share = excess * slope if is_squared else 0.5 + slack * slope if is_curved else 1.0 * (slack > 0)
+        curvature = cost if is_curved else 0.0
+        change = curvature - variables.curvature[variable]
+        variables.changes[variable] = bound * share - variables.beta[variable]
+        variables.beta[variable] = bound * share
+        variables.curvature[variable], variables.curvature_changes[variable] = curvature, change
+        loss += cost * excess * (excess if is_squared else 1.0)
+        gap += 0.0 if is_squared else cost * (excess - share * slack)
+        mass, curved, changed = mass + cost * share, curved + is_curved, changed + (change != 0)
+    total[LOSS], total[GAP], total[MASS], total[CURVED], total[CHANGED] = loss, gap, mass, curved, changed
+
+
+@stage
+def losses(counter: Array, segments: Array, totals: Array, variables: Variables, jobs: Array) -> None:
+    item = next_item(counter)
+    while item < len(segments):
+        _losses(variables, jobs[segments[item, 0]], segments[item, 1], segments[item, 2], totals[item])
+        item = next_item(counter)
+
+
+@in_any_order
+def _slope(variables: Variables, first: int, last: int, length: float, slope: float) -> float:
+    middle, most = (0.0, np.inf) if variables.is_squared else (0.5, 1.0)
+    total = 0.0
+    for variable in range(np.uintp(first), np.uintp(last)):
+        bound, change = variables.bounds[variable], variables.changes[variable]
+        share = middle + (variables.gradient[variable] + length * change) * (-slope if bound > 0 else slope)
+        share = share if share > 0 else 0.0
+        total += bound * change * (share if share < most else most)
+    return total
+
+
+@in_any_order
+def _squared_length(values: Array) -> float:
+    total = 0.0
+    for place in range(np.uintp(values.size)):
+        total += values[place] * values[place]
+    return total
+
+
+@stage
+def slopes(
+    counter: Array, segments: Array, totals: Array, variables: Variables, jobs: Array, lengths: Array
+) -> None:
+    item = next_item(counter)
+    while item < len(segments):
+        job, end = segments[item, 0], segments[item, 2]
+        for first in range(segments[item, 1], end, 1024):  # these stay in the first-level cache
+            last = min(first + 1024, end)
+            for trial in range(LENGTHS):
+                totals[item, trial] += _slope(
+                    variables, first, last, lengths[job, trial], 1 / jobs[job].width
+                )
+            totals[item, LENGTHS] += _squared_length(variables.changes[first:last])
+        item = next_item(counter)
+
+
+@stage
+def cut_into_segments(jobs: Array, size: int, segments: Array) -> int:
+    """Each job gets at least one row of (job, first, last). Returns their number."""
+    count = 0
+    for job in range(len(jobs)):
+        first, length = jobs[job].first, jobs[job].last - jobs[job].first
+        parts = max((length + size - 1) // size, 1)
+        for part in range(parts):
+            segments[count, 0] = job
+            segments[count, 1] = first + length * part // parts
+            segments[count, 2] = first + length * (part + 1) // parts
+            count += 1
+    return count
+
+
+@stage
+def take_item(counter: Array) -> int:
+    """`next_item` for a loop in Python."""
+    return next_item(counter)
