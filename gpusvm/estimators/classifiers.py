@@ -98,7 +98,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         if np.count_nonzero(class_totals) < 2:
             raise ValueError(f"{self._one_class_left} Give positive weights to rows of at least two classes.")
         scheme = self._scheme if len(classes) > 2 else "ovo"
-        code = code_book(scheme, len(classes), self._random()) if scheme in ("ovr", "ecoc") else _NO_CODE
+        code = code_book(scheme, len(classes), self._random) if scheme in ("ovr", "ecoc") else _NO_CODE
         decoder = ClassDecoder(
             scheme, classes, class_weights, class_totals == 0, code, zero_is_first=self._like_liblinear
         )

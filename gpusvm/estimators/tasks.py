@@ -1,6 +1,7 @@
 """A fit's outputs as two-class or regression tasks, made a few outputs at a time."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -104,14 +105,14 @@ def column_tasks(rows: np.ndarray, weights: np.ndarray, targets: np.ndarray) -> 
     return ColumnTasks(rows[keep], weights[keep], keep, targets)
 
 
-def code_book(scheme: str, classes: int, random: np.random.RandomState) -> np.ndarray:
-    """Classes x outputs: the side that each class takes in each task."""
+def code_book(scheme: str, classes: int, random: Callable[[], np.random.RandomState]) -> np.ndarray:
+    """Classes x outputs: the side that each class takes in each task. Seeding is dear, so it is lazy."""
     if scheme == "ovr":
         return 2 * np.eye(classes, dtype=np.int8) - 1
     if classes <= _EXHAUSTIVE_CLASSES:  # every way to split the classes in two
         splits = np.arange(1, 2 ** (classes - 1))
         return (2 * (splits >> np.arange(classes)[:, None] & 1) - 1).astype(np.int8)
-    generator = np.random.default_rng(random.randint(2**31))
+    generator = np.random.default_rng(random().randint(2**31))
     books = (_distinct_halvings(classes, math.ceil(10 * math.log2(classes)), generator) for _ in range(20))
     return min(books, key=lambda book: np.triu(book @ book.T, 1).max()).astype(np.int8)  # the least alike
 

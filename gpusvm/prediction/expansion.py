@@ -1,7 +1,7 @@
 """Decision functions: each kernel value is computed once, and serves every output."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,12 @@ _BLOCK_VALUES = 1 << 16
 _MOST_WEIGHTS = 1 << 24
 # Dense weights multiply ten times faster than sparse ones, which is worth as many more values.
 _DENSE_GROWTH = 10
+
+
+@lru_cache(8)
+def _identity(size: int) -> sparse.csr_array:
+    """Shared between models, since building one is a tenth of a small fit."""
+    return sparse.eye_array(size, format="csr")
 
 
 @dataclass(frozen=True)
@@ -40,10 +46,8 @@ class Expansion:
 
         Dense weights are laid out so that a prediction needs no copy, and sees any write to them.
         """
-        places = np.arange(len(intercepts) + 1, dtype=np.int32)
-        identity = sparse.csr_array((np.ones(len(intercepts)), places[:-1], places), (len(intercepts),) * 2)
         weights = weights if sparse.issparse(weights) else np.require(weights, requirements=["F", "W"])
-        return cls(Linear(), 1.0, weights, identity, intercepts)
+        return cls(Linear(), 1.0, weights, _identity(len(intercepts)), intercepts)
 
     @cached_property
     def vectors_are_weights(self) -> bool:

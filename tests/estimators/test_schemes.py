@@ -73,7 +73,7 @@ def test_ecoc_picks_the_code_word_of_least_hinge_loss(classes, device):
 
 @pytest.mark.parametrize("classes", [*range(3, 18), 64, 101, 500])
 def test_code_books_are_valid(classes):
-    code = code_book("ecoc", classes, np.random.RandomState(classes)).astype(int)
+    code = code_book("ecoc", classes, lambda: np.random.RandomState(classes)).astype(int)
     assert set(code.flat) == {-1, 1} and len(code) == classes
     assert (np.abs(code.sum(axis=0)) < classes).all()
     assert np.unique(code * code[0], axis=1).shape == code.shape

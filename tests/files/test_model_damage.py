@@ -125,6 +125,12 @@ def test_a_bad_value_is_named(rewrite, model, name, place, value):
     assert_refused(rewrite(header, arrays), name.replace("summary.", ""))
 
 
+def test_a_linear_estimator_must_hold_weights_alone(rewrite):
+    header, arrays = contents("svr")
+    header["steps"][0] |= {"type": "LinearSVR", "parameters": {}, "kernel": {"function": "linear"}}
+    assert_refused(rewrite(header, arrays), "coefficients")
+
+
 def test_unsorted_columns_and_offsets_into_no_values(rewrite):
     header, arrays = contents("nu_svc")
     rows = np.split(arrays["0/vectors.columns"], arrays["0/vectors.offsets"][1:-1])
