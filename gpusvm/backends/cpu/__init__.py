@@ -95,7 +95,7 @@ class CpuBackend:
 
     def gather(self, source: Array, indices: np.ndarray, destination: Array) -> Array:
         destination[: len(indices)] = source[indices]
-        return destination
+        return destination[: len(indices)]
 
     def scatter(self, destination: Array, indices: np.ndarray, values: np.ndarray) -> None:
         destination[indices] = values

@@ -117,7 +117,7 @@ class CudaBackend:
             "gather", (), (blocks(len(indices), _THREADS),), _THREADS, source=source, destination=destination,
             indices=self._staged("indices", indices, destination.size), count=len(indices),
         )  # fmt: skip
-        return destination
+        return destination.up_to(len(indices))
 
     def load(
         self, X: Matrix, center: np.ndarray | None, room: int, like: Points | None = None

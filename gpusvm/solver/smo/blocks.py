@@ -91,8 +91,7 @@ class Blocks:
         return placed
 
     def _beta_of(self, variables: np.ndarray) -> np.ndarray:
-        gathered = self._backend.gather(self._gradient.wave.beta, variables, self._wave.beta)
-        return self._backend.read(gathered)[: len(variables)]
+        return self._backend.read(self._backend.gather(self._gradient.wave.beta, variables, self._wave.beta))
 
     def _choose_members(self, width: int) -> np.ndarray:
         """Those that were kept, and each bucket's worst violators, in rising order."""

@@ -104,8 +104,8 @@ class Momentum:
         return is_due
 
     def _read(self, array: Array, variables: np.ndarray) -> np.ndarray:
-        gathered = self._backend.empty(len(variables), np.float64)
-        return self._backend.read(self._backend.gather(array, variables.astype(np.int32), gathered))
+        idle = self._gradient.wave.source_coefficients  # between two updates
+        return self._backend.read(self._backend.gather(array, variables.astype(np.int32), idle))
 
     def _review(self, problems: np.ndarray) -> None:
         """Bring all variables back, and set aside those that are pressed against a bound at all firmly.
