@@ -136,7 +136,7 @@ def test_the_commands_take_an_encoder_from_python(run, shop):
     assert r2 == pytest.approx(model.score(frame, frame.price))
     run("plot boundary python.gpusvm shop.csv --features size zone")
 
-    run("export python.gpusvm --format onnx")
+    run("export python.gpusvm --format onnx --input matrix")
     X = model[0].inverse_transform(model[0].transform(frame))
     X[frame.zone == "", 1] = np.nan
     (exported,) = onnxruntime.InferenceSession("python.onnx").run(None, {"X": X})

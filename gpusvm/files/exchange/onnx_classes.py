@@ -68,7 +68,7 @@ def _scores(values: Tensor, decoder: ClassDecoder) -> Tensor:
         ones, others = 1.0 * (decoder.code.T > 0), 1.0 * (decoder.code.T < 0)
         losses = (1.0 - values).op("Max", 0.0) @ ones + (values + 1.0).op("Max", 0.0) @ others
         values = losses / -float(len(ones))
-    return values.graph.op("Where", decoder.absent, values.op("ReduceMin", axes=[1]) - 1.0, values)
+    return values.graph.op("Where", decoder.absent, values.row_extremes("ReduceMin") - 1.0, values)
 
 
 def _comparisons_survived(values: Tensor, count: int) -> Tensor:
@@ -109,7 +109,7 @@ def _coupled_code(chances: Tensor, code: np.ndarray) -> Tensor:
     """`coupling.couple_code`, not yet normalised."""
     sides, chances = code_sides(code), chances.graph.op("Concat", chances, 1.0 - chances, axis=1)
     likelihoods = chances.op("Log") @ sides.T
-    shares = ((likelihoods - likelihoods.op("ReduceMax", axes=[1])) * min(4 / code.shape[1], 1.0)).op("Exp")
+    shares = ((likelihoods - likelihoods.row_extremes("ReduceMax")) * min(4 / code.shape[1], 1.0)).op("Exp")
     for _ in range(CODE_STEPS):
         shares = shares * ((chances / (shares @ sides).op("Max", 1e-300)) @ sides.T)
     return shares

@@ -4,6 +4,7 @@ ONNX's own SVM operators are float32, which ruins offset data and large C, and t
 and one-vs-one. So the graph spells the model out in ordinary operators.
 """
 
+import json
 from functools import reduce
 from operator import add, mul
 from typing import Any
@@ -13,30 +14,48 @@ from onnx import ModelProto
 from scipy import sparse
 
 from gpusvm import kernels
+from gpusvm.files.data.schema import Schema
 from gpusvm.files.exchange.onnx_classes import add_class_outputs
-from gpusvm.files.exchange.onnx_graph import Graph, Tensor
+from gpusvm.files.exchange.onnx_graph import OPSET, TEXT_OPSET, Graph, Tensor
+from gpusvm.files.exchange.onnx_table import input_names, table_features
 from gpusvm.files.exchange.scaling import split_pipeline, target_scaling
+from gpusvm.files.models.input_schema import encoder_of
 from gpusvm.matrices import center_of, dense_if_cheap
 from gpusvm.prediction import Expansion, ValueDecoder
 
 _TINY = np.finfo(np.float64).tiny
 
 
-def to_onnx(whole: Any) -> ModelProto:
-    """An estimator or a pipeline. Raises ValueError with the reason for one that ONNX cannot hold."""
+def to_onnx(whole: Any, schema: Schema, by_column: bool) -> ModelProto:
+    """An estimator or a pipeline. Raises ValueError with the reason for one that ONNX cannot hold.
+
+    The input is the matrix of features or, `by_column`, each raw column of the table that `schema` describes.
+    """
     preprocessing, svm = split_pipeline(whole)
     model = svm.model_
     if model.callable_kernel:
         raise ValueError("ONNX cannot hold a kernel function; train with its matrix as a precomputed kernel.")
-    graph = Graph()
-    X = graph.input("X", model.shape[1])
-    if preprocessing.fills is not None:
-        X = graph.op("Where", X.cast(np.float32).op("IsNaN"), preprocessing.fills, X)
+    if by_column:
+        graph = Graph(TEXT_OPSET if schema.has_categories else OPSET, input_names(schema))
+        encoder = encoder_of(whole)
+        X = table_features(graph, schema, is_from_file=bool(encoder and encoder.schema))
+    else:
+        graph = Graph()
+        X = graph.input("X", np.float64, [model.shape[1]])
+    fills = preprocessing.fills
+    if fills is None and schema.missing != "error" and schema.fill_values:  # training met no gap
+        fills = np.array(schema.fill_values)
+    if fills is not None:
+        X = graph.op("Where", X.cast(np.float32).op("IsNaN"), fills, X)
+    if by_column:
+        X = X.finite("A value is infinite, or is missing and the model was not trained with --missing fill")
     if preprocessing.scales:
         X = (X - preprocessing.origins) / preprocessing.units
     values, outputs = _decision_values(X, model.expansion), len(model.summaries)
     if model.class_decoder:
-        add_class_outputs(values, model.decoder, svm.break_ties, svm.decision_function_shape == "ovo")
+        break_ties = getattr(svm, "break_ties", False)
+        by_pair = getattr(svm, "decision_function_shape", None) == "ovo"
+        add_class_outputs(values, model.decoder, break_ties, by_pair)
     elif isinstance(model.decoder, ValueDecoder):
         origins, units = target_scaling(whole)
         values = values * units + origins
@@ -45,7 +64,26 @@ def to_onnx(whole: Any) -> ModelProto:
     else:
         graph.output("prediction", (values.take(0) > 0.0).cast(np.int64) * 2 - 1, np.int64, [])
         graph.output("scores", values.take(0), np.float64, [])
-    return graph.model()
+    facts = description(svm, schema, by_column)
+    return graph.model({name: json.dumps(fact) for name, fact in facts.items() if fact is not None})
+
+
+def description(svm: Any, schema: Schema, by_column: bool) -> dict[str, Any]:
+    """What a program needs to feed the graph and to name its results. The file has it as metadata."""
+    classes = None
+    if decoder := svm.model_.class_decoder:
+        labels = decoder.classes.astype(str) if decoder.classes.dtype.kind in "OS" else decoder.classes
+        classes = list(schema.label_names) or labels.tolist()
+    columns = [
+        {"input": name, "column": column.name, "categories": column.categories}
+        for name, column in zip(input_names(schema), schema.columns, strict=True)
+    ]
+    return {
+        "classes": classes,
+        "target": schema.target,
+        "columns": columns if by_column else None,
+        "features": schema.feature_names or None,
+    }
 
 
 def _decision_values(X: Tensor, expansion: Expansion) -> Tensor:
