@@ -3,12 +3,15 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.collections import QuadMesh
 from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
 from scipy import sparse
-from sklearn import svm
-from sklearn.datasets import make_blobs
+from sklearn import metrics, svm
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.datasets import make_blobs, make_circles
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -29,8 +32,18 @@ def contour_points(ax, level):
     return np.vstack([path.vertices for drawn in sets for path in drawn.get_paths()])
 
 
+def labelled(ax, start):
+    """The points of the dots or marks whose label begins so."""
+    found = [dots.get_offsets() for dots in ax.collections if dots.get_label().startswith(start)]
+    return np.vstack([np.empty((0, 2)), *found])
+
+
 def rings(ax):
-    return next(dots for dots in ax.collections if dots.get_label() == "support vector").get_offsets()
+    return np.vstack([labelled(ax, "free"), labelled(ax, "bounded")])
+
+
+def assert_same_points(found, expected):
+    np.testing.assert_allclose(sorted(found.round(9).tolist()), sorted(expected.round(9).tolist()))
 
 
 def test_the_textbook_margin_in_the_units_of_the_data(ax):
@@ -41,7 +54,7 @@ def test_the_textbook_margin_in_the_units_of_the_data(ax):
     plots.decision_boundary(model, points, labels, ax=ax)
     np.testing.assert_allclose(contour_points(ax, 0)[:, 0], 3, atol=1e-6)
     assert set(contour_points(ax, 1)[:, 0].round(5)) == {2, 4}
-    np.testing.assert_allclose(rings(ax), points[model[-1].support_])
+    assert_same_points(rings(ax), points[model[-1].support_])
     ax.figure.savefig(io.BytesIO())  # a label is never read as a formula
 
 
@@ -66,8 +79,9 @@ def test_regression_with_or_without_support_vectors(ax, epsilon):
     model = make_pipeline(StandardScaler(), gpusvm.SVR(epsilon=epsilon)).fit(X, X[:, 0])
     plots.decision_boundary(model, X, X[:, 0], ax=ax)
     assert len(rings(ax)) == len(model[-1].support_)
-    corner = ax.collections[0].get_coordinates()[:2, :2].mean(axis=(0, 1))
-    assert ax.collections[0].get_array()[0, 0] == pytest.approx(model.predict([corner])[0])
+    (mesh,) = ax.findobj(QuadMesh)
+    corner = mesh.get_coordinates()[:2, :2].mean(axis=(0, 1))
+    assert mesh.get_array()[0, 0] == pytest.approx(model.predict([corner])[0])
 
 
 @pytest.mark.parametrize(
@@ -116,3 +130,58 @@ def test_renaming_the_classes_moves_no_region():
         model.classes_ = names
         images.append(plots.decision_boundary(model, X, ax=Figure().add_subplot()).images[0].get_array())
     np.testing.assert_array_equal(*images)
+
+
+def test_free_and_bounded_vectors_and_the_settings(ax):
+    reference = svm.SVC(kernel="linear", C=0.05, tol=1e-8).fit(X, Y > 0)
+    plots.decision_boundary(gpusvm.SVC(kernel="linear", C=0.05, tol=1e-8).fit(X, Y > 0), X, Y > 0, ax=ax)
+    is_bounded = np.isclose(np.abs(reference.dual_coef_[0]), 0.05)
+    assert_same_points(labelled(ax, "bounded"), reference.support_vectors_[is_bounded])
+    assert_same_points(labelled(ax, "free"), reference.support_vectors_[~is_bounded])
+    assert ax.get_title().endswith(f"C = 0.05, margin width {2 / np.linalg.norm(reference.coef_):.3g}")
+
+
+def test_default_axes_pass_over_categories_and_noise_and_vectors_are_thinned(ax):
+    circles, y = make_circles(400, noise=0.15, factor=0.5, random_state=0)
+    noise = np.random.default_rng(0).normal(size=(400, 9))
+    table = pd.DataFrame(noise / 4).add_prefix("noise ").assign(u=circles[:, 0], v=circles[:, 1])
+    table.insert(0, "kind", np.where(noise[:, 0] > 0, "a", "b"))
+    model = make_pipeline(gpusvm.TableEncoder(), gpusvm.SVC(gamma=0.5)).fit(table, y)
+    plots.decision_boundary(model, table, y, ax=ax)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("u", "v") and "γ = 0.5" in ax.get_title()
+    assert len(labelled(ax, f"bounded vectors (100 of {len(model[-1].bounded_support_)} ")) == 100
+
+
+def test_a_boundary_that_no_two_features_show_is_projected(ax):
+    wide = np.random.default_rng(0).normal(size=(300, 30)) * np.arange(1, 31)
+    y = (wide / np.arange(1, 31)).sum(axis=1) > 0
+    model = make_pipeline(StandardScaler(), gpusvm.SVC(kernel="linear")).fit(wide, y)
+    model[-1].model_ = model[-1].model_.over_weights()
+    plots.decision_boundary(model, wide, y, ax=ax)
+    assert ax.get_xlabel() == "PLS component 1" and not len(rings(ax))
+    (rows,) = (dots for dots in ax.collections if dots.get_label() == "rows")
+    line, inks = contour_points(ax, 0), rows.get_facecolors()[:, 0]
+    sides = np.asarray(rows.get_offsets()) @ np.linalg.lstsq(line - [9, 0], np.ones(len(line)))[0]
+    assert abs(np.corrcoef(sides > np.median(sides), inks)[0, 1]) > 0.75
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_the_tube_is_in_the_units_of_the_target(ax, width):
+    y = 50 * np.sin(X[:, 0]) + 10 * X[:, 1]
+    model = TransformedTargetRegressor(gpusvm.SVR(epsilon=0.2, tol=1e-7), transformer=StandardScaler())
+    plots.regression_tube(model.fit(X[:, :width], y), X[:, :width], y, ax=ax)
+    middle, lower, upper = (line.get_ydata() for line in ax.lines)
+    np.testing.assert_allclose([middle - lower, upper - middle], 0.2 * y.std())
+    points = np.column_stack([X[:, 0] if width == 1 else model.predict(X), y])
+    assert_same_points(labelled(ax, "on the tube"), points[model.regressor_.free_support_])
+    assert_same_points(labelled(ax, "outside"), points[model.regressor_.bounded_support_])
+
+
+def test_precision_against_recall_is_of_the_rarer_class(ax):
+    y = np.where(Y == 0, "churn", "stay")
+    model = gpusvm.SVC(kernel="linear").fit(X[:, :1], y)
+    plots.precision_recall(model, X[:, :1], y, ax=ax)
+    precision, recall, _ = metrics.precision_recall_curve(y == "churn", -model.decision_function(X[:, :1]))
+    np.testing.assert_array_equal(ax.lines[0].get_data(), [recall, precision])
+    with pytest.raises(ValueError, match="rows of the positive class"):
+        plots.precision_recall(model, X[Y > 0, :1], y[Y > 0], ax=ax)

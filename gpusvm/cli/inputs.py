@@ -12,6 +12,7 @@ from ..estimators.progress import status_display
 from ..estimators.targets import MOST_CLASSES
 from ..files.data.dataset import Dataset, rows_per_chunk
 from ..files.data.labels import find_label
+from ..files.data.numbered import joined
 from ..files.data.options import ReadOptions
 from ..files.data.reading import read_chunks
 from ..files.data.schema import Schema
@@ -78,6 +79,26 @@ def stream(
             filled += chunk.filled_rows
             share = "" if chunk.progress is None else f", {chunk.progress:.0%} of the file"
     _report_missing(dropped, filled)
+
+
+class Sample:
+    """At most `most` rows, drawn evenly from a file of any length: those with the least random keys."""
+
+    def __init__(self, most: int, seed: int = 0) -> None:
+        self._most, self._random, self._seen = most, np.random.default_rng(seed), 0
+        self._keys: Any = None
+        self.rows: Any = None  # their places among the rows given, in rising order
+        self.X: Any = None
+        self.y: Any = None
+
+    def add(self, chunk: Dataset) -> None:
+        places = np.arange(self._seen, self._seen + chunk.n_rows)
+        arrays: list[Any] = [self._random.random(chunk.n_rows), places, chunk.X, chunk.y]
+        if self._seen:
+            arrays = [*map(joined, zip([self._keys, self.rows, self.X, self.y], arrays, strict=True))]
+        kept = np.sort(np.argsort(arrays[0])[: self._most])
+        self._keys, self.rows, self.X, self.y = (None if array is None else array[kept] for array in arrays)
+        self._seen += chunk.n_rows
 
 
 def as_model_labels(y: np.ndarray, model: Any) -> np.ndarray:

@@ -1,14 +1,32 @@
 """How good predictions are. The keys are those of `evaluate --json`."""
 
 import warnings
-from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn import metrics
 
+from ..inspection.class_scores import ClassScores, comparable
+from .scoring import Answers
 
-def regression_metrics(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> dict[str, Any]:
+#: The figures that are better when they are less.
+LOSSES = ("rmse", "mae", "hamming_loss")
+
+
+def metrics_of(answers: Answers, positive: Any) -> dict[str, Any]:
+    """Precision, recall, F1 and PR-AUC are those of the class `positive`, or else means over the classes."""
+    y, predicted, weights = answers.y, answers.predicted, answers.weights
+    if answers.classes is None:
+        return _regression_metrics(y, predicted, weights)
+    scores = answers.class_scores
+    if scores.is_multilabel:
+        overall = _multilabel_metrics(y, predicted, scores)
+    else:
+        overall = _confusion_metrics(y, predicted, answers.classes, weights)
+    return overall | _class_metrics(scores, positive, len(overall.get("unknown_labels", ())))
+
+
+def _regression_metrics(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> dict[str, Any]:
     mean = np.broadcast_to(np.average(y, axis=0, weights=weights), y.shape)
     return {
         "rmse": metrics.root_mean_squared_error(y, predicted, sample_weight=weights),
@@ -18,38 +36,44 @@ def regression_metrics(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray
     }
 
 
-def _mean_roc_auc(members: np.ndarray, scores: np.ndarray, weights: np.ndarray | None) -> float:
-    """Over the columns of the boolean `members` that have both values."""
-    areas = [
-        metrics.roc_auc_score(truth, column, sample_weight=weights)
-        for truth, column in zip(members.T, scores.T, strict=True)
-        if 0 < np.average(truth, weights=weights) < 1
+def _class_metrics(scores: ClassScores, positive: Any, unknown: int) -> dict[str, Any]:
+    """`unknown` counts the file's classes that the model lacks, whose rates are 0."""
+    rates, areas = scores.rates(), {curve: scores.areas(curve) for curve in ("pr_auc", "roc_auc")}
+    # As in scikit-learn, a class counts if it is in the file or predicted, and an undefined rate is then 0.
+    counted = np.count_nonzero(~np.isnan(rates["f1"])) + unknown
+    means = {name: np.nansum(rate) / counted if counted else np.nan for name, rate in rates.items()}
+    macro = {f"{name}_macro": mean for name, mean in means.items()}
+    by_class = {"rows": scores.totals(scores.members), **rates, **areas, "baseline_pr_auc": scores.shares}
+    if positive is None:
+        is_ranked = ~np.isnan(areas["roc_auc"])
+        ranked = ("pr_auc", "roc_auc", "baseline_pr_auc")
+        chosen = means | {
+            name: by_class[name][is_ranked].mean() if is_ranked.any() else np.nan for name in ranked
+        }
+    else:
+        chosen = {name: values[scores.classes.index(positive)] for name, values in by_class.items()}
+        del chosen["rows"]
+    table = [
+        {"class": label, **{name: values[place] for name, values in by_class.items()}}
+        for place, label in enumerate(scores.classes)
     ]
-    return float(np.mean(areas)) if areas else np.nan
+    return {"positive_class": positive, **chosen, **macro, "by_class": table}
 
 
-def multilabel_metrics(
-    y: np.ndarray, predicted: np.ndarray, scores: np.ndarray, weights: np.ndarray | None
-) -> dict[str, Any]:
-    f1 = partial(metrics.f1_score, y, predicted, sample_weight=weights, zero_division=np.nan)
+def _multilabel_metrics(y: np.ndarray, predicted: np.ndarray, scores: ClassScores) -> dict[str, Any]:
     return {
-        "accuracy": metrics.accuracy_score(y, predicted, sample_weight=weights),
-        "hamming_loss": metrics.hamming_loss(y, predicted, sample_weight=weights),
-        "f1_micro": f1(average="micro"),
-        "f1_macro": f1(average="macro"),
-        "roc_auc": _mean_roc_auc(y == 1, scores, weights),
+        "accuracy": metrics.accuracy_score(y, predicted, sample_weight=scores.weights),
+        "hamming_loss": metrics.hamming_loss(y, predicted, sample_weight=scores.weights),
+        **{f"{name}_micro": rate for name, rate in scores.rates(pooled=True).items()},
     }
 
 
-def classification_metrics(
-    y: np.ndarray, predicted: np.ndarray, scores: np.ndarray, classes: np.ndarray, weights: np.ndarray | None
+def _confusion_metrics(
+    y: np.ndarray, predicted: np.ndarray, classes: np.ndarray, weights: np.ndarray | None
 ) -> dict[str, Any]:
-    """`scores` has a column for each of the model's `classes`, or is that of the second of two."""
-    classes, y, predicted = (
-        array.astype(str) if array.dtype.kind in "OS" else array for array in (classes, y, predicted)
-    )
+    classes, y, predicted = map(comparable, (classes, y, predicted))
     labels = np.union1d(classes, y)
-    truth, guesses, known = (np.searchsorted(labels, values) for values in (y, predicted, classes))
+    truth, guesses = (np.searchsorted(labels, values) for values in (y, predicted))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of classes that the file lacks
         confusion = metrics.confusion_matrix(
             truth, guesses, labels=np.arange(len(labels)), sample_weight=weights
@@ -57,14 +81,12 @@ def classification_metrics(
         balanced = metrics.balanced_accuracy_score(truth, guesses, sample_weight=weights)
         mcc = metrics.matthews_corrcoef(truth, guesses, sample_weight=weights)
     totals = confusion.sum(axis=1)
-    scores = scores.reshape(len(y), -1)
     return {
         "accuracy": confusion.trace() / totals.sum(),
         "baseline_accuracy": totals.max() / totals.sum(),
         "majority_class": labels[totals.argmax()],
         "balanced_accuracy": balanced,
         "mcc": mcc,
-        "roc_auc": _mean_roc_auc(truth[:, None] == known[-scores.shape[1] :], scores, weights),
         "labels": labels,
         "unknown_labels": np.setdiff1d(labels, classes),
         "confusion_matrix": confusion,

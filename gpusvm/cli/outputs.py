@@ -1,5 +1,6 @@
-"""A model's predictions together with its scores or probabilities. Import this inside a command."""
+"""A model's predictions together with its scores and probabilities. Import this inside a command."""
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
 from typing import Any, Literal
@@ -9,37 +10,50 @@ from sklearn.base import is_regressor
 
 from ..files.models.steps import output_count, svm_input, svm_of
 
-Extra = Literal["score", "probability"] | None
+Extra = Literal["score", "probability"]
 
 
-def column_names(model: Any, extra: Extra) -> tuple[list[str], list[str]]:
-    """For the two results of `predict_with`. Raises a ValueError if the model has no such `extra`."""
-    svm, count = svm_of(model), output_count(model)
-    names = ["prediction"] if count == 1 else [f"prediction_{place}" for place in range(count)]
-    if extra is None:
-        return names, []
+def column_names(
+    model: Any, extras: Sequence[Extra], label_names: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """For the two results of `predict_with`. Raises a ValueError if the model lacks one of the `extras`."""
+    count = output_count(model)
+    labels = label_names or range(count if count > 1 else 0)
+    names = [f"prediction_{label}" for label in labels] or ["prediction"]
+    return names, [name for extra in extras for name in _extra_names(svm_of(model), extra, label_names)]
+
+
+def _extra_names(svm: Any, extra: Extra, label_names: Sequence[str]) -> list[str]:
     if is_regressor(svm):
         raise ValueError("a regression model has only predictions; leave out --scores and --probabilities")
-    if extra == "probability" and not len(getattr(svm, "probA_", ())):
+    if extra == "probability" and getattr(svm.model_.decoder, "sigmoids", None) is None:
         raise ValueError(
             "the model has no probabilities; train a classifier with --probability, or use --scores"
         )
     if extra == "score" and len(svm.intercept_) == 1:
-        return names, ["score"]
-    labels = svm.classes_.tolist()
-    if extra == "score" and svm.decision_function_shape == "ovo" and svm.model_.decoder.by_pairs:
+        return ["score"]
+    labels = label_names or svm.classes_.tolist()
+    if extra == "score" and _scores_pairs(svm) and svm.model_.decoder.by_pairs:
         labels = [f"{first}_vs_{second}" for first, second in combinations(labels, 2)]
-    return names, [f"{extra}_{label}" for label in labels]
+    return [f"{extra}_{label}" for label in labels]
 
 
-def predict_with(model: Any, X: Any, extra: Extra) -> tuple[np.ndarray, np.ndarray | None]:
-    if extra is None:
+def _scores_pairs(svm: Any) -> bool:
+    return getattr(svm, "decision_function_shape", None) == "ovo"
+
+
+def predict_with(model: Any, X: Any, extras: Sequence[Extra]) -> tuple[np.ndarray, np.ndarray | None]:
+    """The predictions, and the `extras` side by side, from one pass over the support vectors."""
+    if not extras:
         return model.predict(X), None
     svm = svm_of(model)
-    fitted, by_pair = svm.model_, getattr(svm, "decision_function_shape", None) == "ovo"
-    convert = (
-        partial(fitted.decoder.scores, by_pair=by_pair) if extra == "score" else fitted.decoder.probabilities
-    )
+    fitted = svm.model_
+    scores = partial(fitted.decoder.scores, by_pair=_scores_pairs(svm))
+
+    def convert(values: np.ndarray) -> np.ndarray:
+        blocks = [(scores if extra == "score" else fitted.decoder.probabilities)(values) for extra in extras]
+        return np.column_stack(blocks) if len(blocks) > 1 else blocks[0]
+
     break_ties = getattr(svm, "break_ties", False)
     return fitted.predict_with(
         svm_input(model, X), convert, break_ties, device=svm.device, memory_limit=svm.memory_limit

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 
@@ -25,10 +26,22 @@ def test_boundary_and_convergence(run, iris, drawn):
     )
     assert Path("iris-boundary.png").read_bytes().startswith(b"\x89PNG")
     assert (drawn[0].get_xlabel(), drawn[0].get_ylabel()) == ("pw", "pl")
-    (setosa,) = (dots for dots in drawn[0].collections if dots.get_label() == "setosa")
-    assert sorted(setosa.get_offsets().tolist()) == sorted(iris[0][:50, [3, 2]].tolist())
+    (rows,) = (dots for dots in drawn[0].collections if dots.get_label() == "rows")
+    is_setosa = (rows.get_facecolors() == colormaps["tab10"](0)).all(axis=1)
+    assert sorted(rows.get_offsets()[is_setosa].round(9).tolist()) == sorted(iris[0][:50, [3, 2]].tolist())
     run("plot convergence iris.gpusvm -o fit.svg")
     assert "<svg" in Path("fit.svg").read_text()
+
+
+def test_tube_and_precision_against_recall(run, iris, drawn):
+    run("train iris.csv -e svr --target pw --ignore species --ignore sl --ignore sw --epsilon 0.25")
+    run("plot tube iris.gpusvm iris.csv")
+    assert (drawn[0].get_xlabel(), drawn[0].get_ylabel()) == ("pl", "pw")
+    assert "Draw its tube" in run("plot precision-recall iris.gpusvm iris.csv", 1).stderr
+    run("train iris.csv -C 0.05")
+    run("plot precision-recall iris.gpusvm iris.csv --positive virginica")
+    area = run("evaluate iris.gpusvm iris.csv --positive virginica --json").json["pr_auc"]
+    assert drawn[1].lines[0].get_label() == f"virginica (PR-AUC {area:.3f})"
 
 
 def test_search(run, drawn):
@@ -46,6 +59,8 @@ def test_search(run, drawn):
         ("boundary iris.gpusvm iris.csv --features pw pw", 1, "two different"),
         ("convergence iris.gpusvm -o fit.doc", 2, ".png"),
         ("convergence iris.gpusvm -o absent/fit.png", 1, "cannot be written"),
+        ("tube iris.gpusvm iris.csv", 1, "Only a regression"),
+        ("precision-recall iris.gpusvm iris.csv --positive rose", 1, "not one of 'setosa'"),
         ("search iris.csv", 1, "gpusvm tune --json"),
     ],
 )

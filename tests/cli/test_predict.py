@@ -82,7 +82,7 @@ def test_several_targets_get_a_column_each(run, iris):
         ("cut.gpusvm iris.csv -o out.csv", 1, "damaged"),
         ("iris.gpusvm late.csv -o out.csv", 1, "row 151"),
         ("iris.gpusvm iris.csv --probabilities -o out.csv", 1, "--probability"),
-        ("iris.gpusvm iris.csv --probabilities --scores", 2, "not both"),
+        ("iris.gpusvm iris.csv --probabilities --scores", 1, "no probabilities"),
         ("iris.gpusvm iris.csv --json", 2, "-o FILE"),
     ],
 )

@@ -1,30 +1,60 @@
 """gpusvm evaluate"""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import click
 
-from ..messages import say
+from ..messages import flag, say
 from ..options.data import TRAINING_ONLY, data_options, outlier_option
 from ..options.model import device_option, memory_option
-from ..results import json_option, print_fields, print_json, print_table
+from ..results import counted, json_option, print_fields, print_json, print_table
 
 _WIDEST_MATRIX = 30
+_MOST_COLUMNS = 30
 _ERRORS_FOR_A_HINT = 5  # a good model may well miss the only few rows of a class
+_METRICS = (
+    "roc_auc", "pr_auc", "accuracy", "balanced_accuracy", "mcc", "precision", "recall", "f1", "hamming_loss",
+    "r2", "rmse", "mae",
+)  # fmt: skip
+_OF_IMPORTANCE = ("metric", "repeats", "max_rows", "seed")
+
+positive_option = click.option(
+    "--positive",
+    metavar="LABEL",
+    help="The class that precision and recall are for. [default: 1, true or yes, or else the rarer of two]",
+)
 
 
 @click.command()
 @click.argument("model_path", metavar="MODEL")
 @click.argument("path", metavar="DATA")
+@positive_option
 @outlier_option
+@click.option(
+    "--importance", is_flag=True, help="Add how much a figure worsens when each column is shuffled."
+)
+@click.option("--metric", type=click.Choice(_METRICS), help="That figure. [default: roc_auc, or r2]")
+@click.option(
+    "--repeats", type=click.IntRange(2), default=5, show_default=True, help="Shuffles of each column."
+)
+@click.option(
+    "--max-rows",
+    type=click.IntRange(2),
+    default=5000,
+    show_default=True,
+    help="Rows to shuffle, drawn at random.",
+)
+@click.option(
+    "--seed", type=click.IntRange(0), default=0, show_default=True, help="Of that draw and the shuffles."
+)
 @memory_option
 @device_option
 @data_options(without=TRAINING_ONLY)
 @json_option
 def evaluate(
-    model_path: str, path: str, outlier: str | None, memory_limit: int | None, device: str | None,
+    model_path: str, path: str, positive: str | None, outlier: str | None, importance: bool,
+    metric: str | None, repeats: int, max_rows: int, seed: int, memory_limit: int | None, device: str | None,
     reading: Any, as_json: bool,
 ) -> None:  # fmt: skip
     """Score a model on a labelled data file.
@@ -32,53 +62,45 @@ def evaluate(
     \b
     Examples:
       gpusvm evaluate data.gpusvm test.csv
+      gpusvm evaluate churn.gpusvm test.csv --positive left --importance
       gpusvm evaluate one-class.gpusvm test.csv --target status --outlier fraud
     """
     import numpy as np
-    from sklearn.base import is_classifier, is_outlier_detector, is_regressor
+    from sklearn.base import is_classifier, is_regressor
 
-    from gpusvm.files.data.labels import as_inliers
-    from gpusvm.files.models.steps import output_count, svm_of
+    from gpusvm.files.models.steps import svm_of
 
     from ..hints import hint_if_one_class
-    from ..inputs import as_model_labels, load_model, stream
-    from ..metrics import classification_metrics, multilabel_metrics, regression_metrics
-    from ..outputs import predict_with
+    from ..importance import importance as importance_of
+    from ..inputs import Sample, load_model
+    from ..metrics import metrics_of
+    from ..scoring import answers_on, positive_class
 
+    for name in _OF_IMPORTANCE:
+        source = click.get_current_context().get_parameter_source(name)
+        if source != click.core.ParameterSource.DEFAULT and not importance:
+            raise click.UsageError(f"{flag(name)} applies only with --importance.")
     model, schema = load_model(model_path, device, memory_limit)
-    if output_count(model) > 1 and not schema.label_names:
-        raise ValueError(f"{model_path} predicts several targets; score it in Python")
-    if is_outlier_detector(model):
-        schema = replace(schema, label_kind="text", label_names=())
-    elif outlier:
-        raise click.UsageError("--outlier applies only to a one-class model.")
-    elif is_classifier(model):
-        svm_of(model).set_params(decision_function_shape="ovr")
-    extra: Any = None if is_regressor(model) else "score"
-    chunks = [
-        (chunk.y, chunk.sample_weight, *predict_with(model, chunk.X, extra))
-        for chunk in stream(path, schema, reading, labelled=True)
-    ]
-    columns: list[Any] = [
-        None if parts[0] is None else np.concatenate(parts) for parts in zip(*chunks, strict=True)
-    ]
-    y, weights, predicted, scores = columns
-    if weights is not None and not weights.any():
-        raise ValueError(f"{path}: every weight is 0; give some rows a positive weight")
-
-    result: dict[str, Any] = {"rows": len(y), "weighted": weights is not None}
-    if is_regressor(model):
-        result |= regression_metrics(y.astype(np.float64), predicted, weights)
-    elif is_outlier_detector(model):
-        result |= classification_metrics(as_inliers(y, outlier), predicted, scores, np.r_[-1, 1], weights)
-    elif schema.label_names:
-        result |= multilabel_metrics(y, predicted, scores, weights)
-    else:
-        y = as_model_labels(y, model)
-        result |= classification_metrics(y, predicted, scores, model.classes_, weights)
-    if is_classifier(model) and (y != y[0]).any() and np.sum(y != predicted) >= _ERRORS_FOR_A_HINT:
-        hint_if_one_class(model, predicted)
-    (print_json if as_json else _print_report)(result)
+    if importance and svm_of(model).model_.expansion.kernel is None:
+        raise ValueError("a precomputed kernel has no columns to shuffle; leave out --importance")
+    sample = Sample(max_rows, seed) if importance else None
+    answers = answers_on(path, model, schema, reading, outlier, sample)
+    y, sought = answers.y, positive_class(answers, positive)
+    result = {"rows": len(y), "weighted": answers.weights is not None, **metrics_of(answers, sought)}
+    if is_classifier(model) and (y != y[0]).any() and np.sum(y != answers.predicted) >= _ERRORS_FOR_A_HINT:
+        hint_if_one_class(model, answers.predicted)
+    if sample:
+        metric = metric or ("r2" if is_regressor(model) else "roc_auc")
+        if metric not in result:
+            choices = ", ".join(name for name in _METRICS if name in result)
+            raise click.UsageError(f"--metric {metric} does not apply to this model, which has {choices}.")
+        result["importance"] = importance_of(answers, sample, schema, sought, metric, repeats, seed)
+    if as_json:
+        print_json(result)
+        return
+    _print_report(result)
+    if sample:
+        _print_importance(result["importance"])
 
 
 def _print_report(result: dict[str, Any]) -> None:
@@ -90,26 +112,72 @@ def _print_report(result: dict[str, Any]) -> None:
         rmse = f"{figure('rmse', '.6g')} (always the mean: {figure('baseline_rmse', '.6g')})"
         print_fields({"Rows": rows, "RMSE": rmse, "MAE": figure("mae", ".6g"), "R²": figure("r2")})
         return
+
+    def rate(name: str) -> str:
+        if result["positive_class"] is not None:
+            return figure(name)
+        return ", ".join(
+            f"{figure(key)} {mean}" for mean in ("micro", "macro") if (key := f"{name}_{mean}") in result
+        )
+
     if "hamming_loss" in result:
-        f1 = f"{figure('f1_micro')} micro, {figure('f1_macro')} macro"
-        by_label = {"Hamming loss": figure("hamming_loss"), "F1": f1, "ROC-AUC": figure("roc_auc")}
-        print_fields({"Rows": rows, "All labels right": figure("accuracy", ".2%"), **by_label})
-        return
-    baseline = f"always {result['majority_class']}: {result['baseline_accuracy']:.2%}"
-    print_fields(
-        {
-            "Rows": rows,
+        overall = {"All labels right": figure("accuracy", ".2%"), "Hamming loss": figure("hamming_loss")}
+    else:
+        baseline = f"always {result['majority_class']}: {result['baseline_accuracy']:.2%}"
+        overall = {
             "Accuracy": f"{result['accuracy']:.2%} ({baseline})",
             "Balanced accuracy": f"{result['balanced_accuracy']:.2%}",
             "MCC": figure("mcc"),
+        }
+    guessing = "" if math.isnan(result["pr_auc"]) else f" (guessing: {figure('baseline_pr_auc')})"
+    print_fields(
+        {
+            "Rows": rows,
+            **overall,
             "ROC-AUC": figure("roc_auc"),
+            "Positive class": result["positive_class"],
+            "Precision": rate("precision"),
+            "Recall": rate("recall"),
+            "F1": rate("f1"),
+            "PR-AUC": figure("pr_auc") + guessing,
         }
     )
-    labels = result["labels"].tolist()
-    if len(labels) > _WIDEST_MATRIX:
-        say("Note", f"the confusion matrix has {len(labels):,} rows, so only --json shows it")
+    _print_classes(result)
+
+
+def _print_classes(result: dict[str, Any]) -> None:
+    if (count := len(result.get("labels", result["by_class"]))) > _WIDEST_MATRIX:
+        say("Note", f"the tables by class have {count:,} rows, so only --json shows them")
         return
-    click.echo()
-    counts = ([format(count, ".10g") for count in row] for row in result["confusion_matrix"])
-    body = ([label, *row] for label, row in zip(labels, counts, strict=True))
-    print_table([["true \\ predicted", *labels], *body], align=">")
+    if result["positive_class"] is None:
+        names = {"precision": "precision", "recall": "recall", "f1": "F1", "pr_auc": "PR-AUC"}
+        lines = (
+            [
+                entry["class"],
+                f"{entry['rows']:.10g}",
+                *(f"{entry[name]:.4f}".replace("nan", "-") for name in names),
+            ]
+            for entry in result["by_class"]
+        )
+        click.echo()
+        print_table([["class", "rows", *names.values()], *lines], align=">")
+    if "confusion_matrix" in result:
+        labels = result["labels"].tolist()
+        counts = ([format(count, ".10g") for count in row] for row in result["confusion_matrix"])
+        body = ([label, *row] for label, row in zip(labels, counts, strict=True))
+        click.echo()
+        print_table([["true \\ predicted", *labels], *body], align=">")
+
+
+def _print_importance(importance: dict[str, Any]) -> None:
+    columns = importance["columns"]
+    click.echo(
+        f"\nHow much {importance['metric']} worsens from {importance['unshuffled']:.4g} "
+        f"when a column is shuffled ({counted(importance['rows'], 'row')}, {importance['repeats']} shuffles):"
+    )
+    lines = (
+        [entry["column"], f"{entry['mean']:.4f}", f"{entry['std']:.4f}"] for entry in columns[:_MOST_COLUMNS]
+    )
+    print_table([["column", "mean", "std"], *lines], align=">")
+    if len(columns) > _MOST_COLUMNS:
+        say("Note", f"--json lists all {len(columns):,} columns")

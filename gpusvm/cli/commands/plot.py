@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..options.data import TRAINING_ONLY, data_options
+from ..options.data import TRAINING_ONLY, data_options, outlier_option
 from ..options.model import device_option
 from ..results import json_option, print_json
+from .evaluate import positive_option
 
 if TYPE_CHECKING:
     from gpusvm.files.data.options import ReadOptions
     from gpusvm.files.data.schema import Schema
 
 _FORMATS = ("png", "svg", "pdf")
-_MOST_CELLS = 1 << 24  # of the rows that are kept for drawing
+_MOST_ROWS, _MOST_CELLS = 50_000, 1 << 24  # of those that are kept for drawing
 
 _output_option = click.option(
     "-o", "--output", metavar="FILE", help=".png, .svg or .pdf. [default: NAME-KIND.png]"
@@ -26,11 +27,12 @@ _output_option = click.option(
 
 @click.group()
 def plot() -> None:
-    """Draw a decision boundary, a fit's convergence or a search's heat map.
+    """Draw a boundary, a tube, precision against recall, convergence or a search.
 
     \b
     Examples:
       gpusvm plot boundary data.gpusvm data.csv --features length width
+      gpusvm plot precision-recall data.gpusvm test.csv
       gpusvm plot convergence data.gpusvm -o fit.svg
       gpusvm plot search results.json
     """
@@ -64,7 +66,10 @@ def _picture(output: str | None, inputs: list[str], as_json: bool) -> Iterator[t
 @click.argument("path", metavar="DATA")
 @_output_option
 @click.option(
-    "--features", nargs=2, metavar="A B", help="By name, or by position from 1. [default: the first two]"
+    "--features",
+    nargs=2,
+    metavar="A B",
+    help="By name, or by position from 1. [default: the two that show most]",
 )
 @device_option
 @data_options(without=(*TRAINING_ONLY, "weight_column"))
@@ -80,7 +85,8 @@ def boundary(
 ) -> None:
     """The decision boundary over two features, with margins and support vectors.
 
-    Any other features are held at their medians in DATA.
+    With --features, the others are held at their medians in DATA. By default they follow their trend with
+    the two shown, or, where no two will do, the axes are a projection of them all.
 
     \b
     Example:
@@ -88,18 +94,25 @@ def boundary(
     """
     from sklearn.base import is_classifier, is_outlier_detector
 
+    from gpusvm.plots.boundary import require_drawable
+
     from ..inputs import as_model_labels, data_paths, load_model
 
     with _picture(output, [model_path, *data_paths(path, reading)], as_json) as (plots, axes):
         model, schema = load_model(model_path, device)
-        plots.require_drawable(model)
-        first = 1 if schema.index_base is None else schema.index_base
-        names = schema.feature_names or [str(first + place) for place in range(schema.n_features)]
-        chosen = [_feature(name, names) for name in features] if features else [0, 1]
+        require_drawable(model)
+        chosen = [_feature(name, _names(schema)) for name in features] if features else None
         X, y = _sample(path, schema, reading, labelled=not is_outlier_detector(model))
         y = as_model_labels(y, model) if is_classifier(model) else y
-        titles = names if schema.has_header else [f"feature {name}" for name in names]
-        plots.decision_boundary(model, X, y, features=chosen, feature_names=titles, ax=axes)
+        plots.decision_boundary(model, X, y, features=chosen, feature_names=_titles(schema), ax=axes)
+
+
+def _names(schema: "Schema") -> list[str]:
+    return schema.feature_names or [schema.feature_name(place) for place in range(schema.n_features)]
+
+
+def _titles(schema: "Schema") -> list[str]:
+    return _names(schema) if schema.has_header else [f"feature {name}" for name in _names(schema)]
 
 
 def _feature(reference: str, names: list[str]) -> int:
@@ -112,22 +125,72 @@ def _feature(reference: str, names: list[str]) -> int:
 
 
 def _sample(path: str, schema: "Schema", reading: "ReadOptions", labelled: bool) -> tuple[Any, Any]:
-    """Rows drawn evenly from a file of any length: those with the least random keys."""
-    import numpy as np
+    from ..inputs import Sample, stream
 
-    from ..inputs import stream
-
-    random, most = np.random.default_rng(0), min(_MOST_CELLS // schema.n_features, 10_000)
-    kept: list[Any] = []
+    sample = Sample(_MOST_ROWS if schema.sparse else min(_MOST_CELLS // schema.n_features, _MOST_ROWS))
     for chunk in stream(path, schema, reading, labelled=labelled):
-        keys = random.random(chunk.n_rows)
-        part = chunk.take(rows := np.argsort(keys)[:most])
-        X = part.X.toarray() if part.sparse else part.X
-        new: list[Any] = [keys[rows], X, part.y if labelled else rows]
-        kept = [np.concatenate(pair) for pair in zip(kept, new, strict=True)] if kept else new
-        rows = np.argsort(kept[0])[:most]
-        kept = [array[rows] for array in kept]
-    return kept[1], kept[2] if labelled else None
+        sample.add(chunk)
+    return sample.X, sample.y
+
+
+@plot.command()
+@click.argument("model_path", metavar="MODEL")
+@click.argument("path", metavar="DATA")
+@_output_option
+@device_option
+@data_options(without=(*TRAINING_ONLY, "weight_column"))
+@json_option
+def tube(
+    model_path: str, path: str, output: str | None, device: str | None, reading: "ReadOptions", as_json: bool
+) -> None:
+    """A regression's ε-tube, over its one feature or else its predictions.
+
+    \b
+    Example:
+      gpusvm plot tube prices.gpusvm prices.csv
+    """
+    from gpusvm.plots.tube import require_tube
+
+    from ..inputs import data_paths, load_model
+
+    with _picture(output, [model_path, *data_paths(path, reading)], as_json) as (plots, axes):
+        model, schema = load_model(model_path, device)
+        require_tube(model)
+        X, y = _sample(path, schema, reading, labelled=True)
+        feature = _titles(schema)[0] if schema.n_features == 1 else None
+        target = schema.target if schema.has_header else None
+        plots.regression_tube(model, X, y, feature_name=feature, target_name=target, ax=axes)
+
+
+@plot.command("precision-recall")
+@click.argument("model_path", metavar="MODEL")
+@click.argument("path", metavar="DATA")
+@_output_option
+@positive_option
+@outlier_option
+@device_option
+@data_options(without=TRAINING_ONLY)
+@json_option
+def precision_recall(
+    model_path: str, path: str, output: str | None, positive: str | None, outlier: str | None,
+    device: str | None, reading: "ReadOptions", as_json: bool,
+) -> None:  # fmt: skip
+    """Precision against recall, at every threshold on the scores.
+
+    \b
+    Example:
+      gpusvm plot precision-recall churn.gpusvm test.csv --positive left
+    """
+    from gpusvm.plots.curves import class_curves, require_classes
+
+    from ..inputs import data_paths, load_model
+    from ..scoring import answers_on, positive_class
+
+    with _picture(output, [model_path, *data_paths(path, reading)], as_json) as (_, axes):
+        model, schema = load_model(model_path, device)
+        require_classes(model)
+        answers = answers_on(path, model, schema, reading, outlier)
+        class_curves(model, answers.class_scores, positive_class(answers, positive), axes)
 
 
 @plot.command()

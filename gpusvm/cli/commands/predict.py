@@ -35,7 +35,7 @@ def predict(
     \b
     Examples:
       gpusvm predict data.gpusvm new.npz -o predictions.npy
-      gpusvm predict data.gpusvm new.csv --id-column id --probabilities -o predictions.csv
+      gpusvm predict data.gpusvm new.csv --id-column id --scores --probabilities -o predictions.csv
     """
     from sklearn.base import is_classifier
 
@@ -46,17 +46,14 @@ def predict(
     from ..inputs import load_model, stream
     from ..outputs import Extra, column_names, predict_with
 
-    if scores and probabilities:
-        raise click.UsageError("Give --scores or --probabilities, not both.")
     if as_json and output == STDOUT:
         raise click.UsageError("--json prints a summary, so the predictions need a file: give -o FILE.")
     check_output(output, [model_path, path])
     model, schema = load_model(model_path, device, memory_limit)
-    extra: Extra = "score" if scores else "probability" if probabilities else None
-    prediction_names, extra_names = column_names(model, extra)
-    if is_classifier(model) and schema.label_names:
-        prediction_names = [f"prediction_{name}" for name in schema.label_names]
-        extra_names = [f"{extra}_{name}" for name in schema.label_names if extra]
+    asked: dict[Extra, bool] = {"score": scores, "probability": probabilities}
+    extras = [extra for extra, is_asked in asked.items() if is_asked]
+    label_names = schema.label_names if is_classifier(model) else ()
+    prediction_names, extra_names = column_names(model, extras, label_names)
     counts_classes = is_classifier(model) and len(prediction_names) == 1
 
     rows, predicted = 0, Counter[Any]()
@@ -70,7 +67,7 @@ def predict(
         for chunk in stream(
             path, schema, reading, labelled=False, outputs=len(prediction_names + extra_names)
         ):
-            predictions, values = predict_with(model, chunk.X, extra)
+            predictions, values = predict_with(model, chunk.X, extras)
             write(predictions, values, chunk.ids)
             if not rows:
                 first_chunk = chunk
