@@ -30,7 +30,7 @@ def _extra_names(svm: Any, extra: Extra, label_names: Sequence[str]) -> list[str
         raise ValueError(
             "the model has no probabilities; train a classifier with --probability, or use --scores"
         )
-    if extra == "score" and len(svm.intercept_) == 1:
+    if extra == "score" and len(svm.model_.summaries) == 1:
         return ["score"]
     labels = label_names or svm.classes_.tolist()
     if extra == "score" and _scores_pairs(svm) and svm.model_.decoder.by_pairs:

@@ -26,15 +26,15 @@ def leads(decoder: ClassDecoder, values: np.ndarray, places: np.ndarray) -> np.n
 
 
 def has_training_vectors(svm: Any) -> bool:
-    """Whether the vectors are training rows, each known to be free or bounded. Weights are not."""
+    """Whether the vectors are training rows, each known to be free or bounded. Not weights, or a basis."""
     model: Model = svm.model_
-    return model.ending != Ending.IMPORTED and model.support.min(initial=0) >= 0
+    return model.ending != Ending.IMPORTED and not (model.has_weights_alone or model.is_restricted)
 
 
 def margin_tolerance(svm: Any) -> float:
     """How far from the margin the fit may have left a row that belongs on it, with room for rounding."""
     is_solved = svm.model_.ending <= Ending.PRECISION_FLOOR
-    return 1.01 * float(np.fmax(svm.tol, svm.kkt_violation_ if is_solved else 0))
+    return 1.01 * float(np.fmax(svm.tol, svm.model_.summaries["violation"].max() if is_solved else 0))
 
 
 def tube_radius(svm: Any, errors: np.ndarray, is_training: bool = False) -> np.ndarray:

@@ -14,7 +14,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from ..files.models.input_schema import encoder_of
 from ..files.models.steps import in_target_units, output_count, svm_input, svm_of
-from ..inspection.margins import leads
+from ..inspection.margins import has_training_vectors, leads
 from . import drawing
 from .drawing import dot_size, dots, literal, some
 from .planes import Plane, answers_of, best_plane, in_data_units, typical_row, unnamed_features
@@ -117,15 +117,13 @@ def _mark_vectors(ax: Axes, model: Any, plane: Plane, points: np.ndarray) -> lis
     """Those that are among the dots come first, so that few marks are empty."""
     svm, marks = svm_of(model), []
     fitted, unit = svm.model_, np.where(np.ptp(points, axis=0), np.ptp(points, axis=0), 1)
-    kinds = [
-        ("free", "support vectors", np.ones(len(fitted.bounded), bool))
-    ]  # a LIBSVM file does not say which
-    if svm.ending_ != "imported":
-        is_row = fitted.support >= 0  # and not a vector of weights
-        kinds = [
-            ("free", "free vectors", is_row & ~fitted.bounded),
-            ("bounded", "bounded vectors", fitted.bounded),
-        ]
+    if has_training_vectors(svm):
+        kinds = [("free", "free vectors", ~fitted.bounded), ("bounded", "bounded vectors", fitted.bounded)]
+    elif fitted.has_weights_alone:
+        kinds = []
+    else:  # a LIBSVM file does not say which are bounded, and a basis has no bounds
+        name = "basis vectors" if fitted.is_restricted else "support vectors"
+        kinds = [("free", name, np.ones(len(fitted.bounded), bool))]
     for kind, name, is_of_kind in kinds:
         if len(members := np.flatnonzero(is_of_kind)):
             places = plane.places(in_data_units(model, fitted.expansion.vectors[members[some(len(members))]]))

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from sklearn.base import is_regressor
 
 from ..files.models.steps import in_target_units, output_count, svm_input, svm_of
-from ..inspection.margins import margin_tolerance, tube_radius
+from ..inspection.margins import has_training_vectors, margin_tolerance, tube_radius
 from . import drawing
 from .boundary import names_of_features
 from .planes import answers_of, in_data_units
@@ -65,7 +65,7 @@ def regression_tube(
     drawing.dots(ax, points[is_on[shown]], s=size, color="C0", linewidths=0, zorder=2)
     entries += drawing.vector_marks(ax, points[is_on[shown]], "free", "on the tube", int(is_on.sum()), size)
     drawing.legend(ax, entries)
-    note = "Training rows on the tube are the free vectors, and those outside it the bounded ones"
-    ax.set_title(f"{drawing.model_title(svm)}\n{note}", wrap=True, size="medium")
+    note = "\nTraining rows on the tube are the free vectors, and those outside it the bounded ones"
+    ax.set_title(drawing.model_title(svm) + note * has_training_vectors(svm), wrap=True, size="medium")
     ax.set(xlabel=drawing.literal(name), ylabel=drawing.literal(target))
     return ax

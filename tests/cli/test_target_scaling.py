@@ -4,6 +4,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+from matplotlib.collections import QuadMesh
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import make_pipeline
@@ -43,11 +44,11 @@ def test_every_command_works_in_the_targets_units(run, model):
     np.testing.assert_allclose(np.array(run("predict a.gpusvm data.csv").stdout.split(), float), expected)
     assert run("evaluate a.gpusvm data.csv --json").json["r2"] == pytest.approx(model.score(TABLE, PRICES))
     assert "Scaler of the target" in run("inspect a.gpusvm").stdout
-    run("export a.gpusvm --format onnx")
+    run("export a.gpusvm --format onnx --input matrix")
     np.testing.assert_allclose(onnxruntime.InferenceSession("a.onnx").run(None, {"X": X})[0], expected)
     run("export a.gpusvm --format libsvm")
     np.testing.assert_allclose(libsvm_predict("a.model", nodes(X))[0], expected)
-    drawn = plots.decision_boundary(loaded, TABLE, PRICES).collections[0].get_array()
+    drawn = plots.decision_boundary(loaded, TABLE, PRICES).findobj(QuadMesh)[0].get_array()
     assert drawn.min() == pytest.approx(expected.min(), rel=0.2)
 
 

@@ -32,6 +32,8 @@ def add_class_outputs(values: Tensor, decoder: ClassDecoder, break_ties: bool, b
 
 
 def _winners(values: Tensor, scores: Tensor, decoder: ClassDecoder, break_ties: bool) -> Tensor:
+    if decoder.is_binary and decoder.zero_is_first:
+        return (scores > 0.0).cast(np.int64)
     if decoder.scheme == "ovo" and not break_ties:
         count = len(decoder.classes)
         # A model from LIBSVM has its own order for ties. A value of 0 votes for the later class.
