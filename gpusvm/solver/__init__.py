@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from . import smo
+from . import linear, smo
 from .batch import Batch, Primal
 from .data import TrainingData
 from .settings import Deadline, Event, Progress, Settings, TimeUp, overrides, overriding
@@ -20,4 +20,18 @@ Solver = Callable[[TrainingData, Batch, Settings], Solution]
 def solver_for(data: TrainingData, batch: Batch) -> Solver:
     """The one place where a solver is chosen."""
     overrides().trace(Event("batch", len(batch)))
-    return overrides().solver or smo.solve
+    if chosen := overrides().solver:
+        return chosen
+    if batch.primal:
+        return linear.solve
+    return _newton_then_smo if linear.gains_from_start(data, batch).any() else smo.solve
+
+
+def _newton_then_smo(data: TrainingData, batch: Batch, settings: Settings) -> Solution:
+    """SMO polishes what Newton's method has found, and certifies it as it does its own."""
+    if settings.max_steps >= 0:  # that limit is in SMO's steps
+        return smo.solve(data, batch, settings)
+    batch, steps = linear.started(data, batch, settings)
+    solution = smo.solve(data, batch, settings)
+    solution.reports["steps"] += steps
+    return solution

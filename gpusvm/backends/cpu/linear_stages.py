@@ -19,6 +19,14 @@ _PANEL_VALUES, _PANEL_ROWS = 1 << 16, 512
 _NO_FACTORS = np.zeros(0)
 
 
+def _places() -> np.ndarray:
+    return np.empty(row_sums.BLOCK, np.uintp)
+
+
+def _sums(counter: np.ndarray, segments: np.ndarray, totals: np.ndarray, *arguments: Any) -> None:
+    row_sums.sums(counter, segments, totals, _places(), *arguments)
+
+
 def _entries(points: Points) -> float:
     return points.values.size / max(points.norms.size, 1) + 1
 
@@ -43,10 +51,12 @@ def _by_job(segments: np.ndarray, totals: np.ndarray, jobs: int) -> np.ndarray:
         return totals
     if totals.ndim == 2:
         return np.add.reduceat(totals, segments[:, 0].searchsorted(np.arange(jobs)))
-    by_job = np.zeros((jobs, *totals.shape[1:]))  # `reduceat` would go down the columns
-    for job, total in zip(segments[:, 0].tolist(), totals, strict=True):
-        by_job[job] += total
-    return by_job
+    for segment, job in enumerate(segments[:, 0].tolist()):  # `reduceat` would go down the columns
+        if segment and job == segments[segment - 1, 0]:
+            totals[job] += totals[segment]
+        elif segment != job:
+            totals[job] = totals[segment]
+    return totals[:jobs]
 
 
 def _summed(
@@ -78,10 +88,11 @@ class CpuLinearStages:
         self, points: Points, variables: Variables, jobs: np.ndarray, vectors: np.ndarray, out: Array,
         factors: Array | None = None,
     ) -> None:  # fmt: skip
-        segments, work = _segments(jobs, _SEGMENT // 4, variables), _row_work(points)
+        segments, work = _segments(jobs, row_sums.BLOCK, variables), _row_work(points)
         arguments = points, variables, vectors, out, _NO_FACTORS if factors is None else factors
         in_parallel(
-            lambda _, counter: row_sums.products(counter, segments, *arguments), _threads(segments, work)
+            lambda _, counter: row_sums.products(counter, segments, _places(), *arguments),
+            _threads(segments, work),
         )
 
     def sums(
@@ -89,15 +100,13 @@ class CpuLinearStages:
     ) -> np.ndarray:
         width = points.width + variables.intercepts
         segments = _segments(jobs, max(_SEGMENT, int(_OUTWEIGH * width / _entries(points))), variables)
-        return _summed(
-            row_sums.sums, segments, (width,), _row_work(points), points, variables, coefficients, power
-        )
+        return _summed(_sums, segments, (width,), _row_work(points), points, variables, coefficients, power)
 
     def squares(
         self, points: Points, variables: Variables, jobs: np.ndarray, coefficients: Array
     ) -> np.ndarray:
         width, entries = points.width + variables.intercepts, _entries(points)
-        size = max(4 * _SEGMENT, int(_OUTWEIGH * (width / entries) ** 2), _OUTWEIGH * width)
+        size = max(4 * _SEGMENT, int(_OUTWEIGH * 8 * (width / entries) ** 2), 2 * _OUTWEIGH * width)
         loop = row_sums.sparse_squares if points.sparse else _dense_squares
         work = _row_work(points) + entries**2 * (_VALUE_WORK if points.sparse else 1) / 2
         return _summed(

@@ -8,8 +8,8 @@ from .jit import helper, in_any_order, inlined, stage
 from .simd import prefetch
 from .threads import next_item
 
-# Rows are scattered, so each is asked for this many variables before its turn.
-_AHEAD = 8
+# Variables are taken this many at a time: their places stay in the first-level cache.
+BLOCK = 1024
 
 
 @inlined
@@ -19,28 +19,43 @@ def _intercept(points: Points, variables: Variables, variable: int) -> int:
     return points.width
 
 
+@inlined
+def _sparse_product(points: Points, row: int, vector: Array) -> float:
+    """Two sums hide each other's latency. The compiler's own vectors would gather, which is slower."""
+    one, even, odd = np.uintp(1), 0.0, 0.0
+    entry, end = np.uintp(points.starts[row]), np.uintp(points.starts[row + 1])
+    while entry + one < end:
+        even += vector[np.uintp(points.indices[entry])] * points.values[0, entry]
+        odd += vector[np.uintp(points.indices[entry + one])] * points.values[0, entry + one]
+        entry += one + one
+    if entry < end:
+        even += vector[np.uintp(points.indices[entry])] * points.values[0, entry]
+    return even + odd
+
+
 @in_any_order
-def row_product(points: Points, row: int, vector: Array) -> float:
+def _dense_product(left: Array, right: Array) -> float:
     total = 0.0
-    if points.sparse:
-        for entry in range(np.uintp(points.starts[row]), np.uintp(points.starts[row + 1])):
-            total += vector[np.uintp(points.indices[entry])] * points.values[0, entry]
-    else:
-        values = points.values[row]
-        for feature in range(np.uintp(points.width)):
-            total += vector[feature] * values[feature]
+    for place in range(np.uintp(left.size)):
+        total += left[place] * right[place]
     return total
 
 
-@in_any_order
+@inlined
+def row_product(points: Points, row: int, vector: Array) -> float:
+    return (
+        _sparse_product(points, row, vector) if points.sparse else _dense_product(points.values[row], vector)
+    )
+
+
+@inlined
 def add_row(points: Points, row: int, coefficient: float, total: Array) -> None:
     if points.sparse:
         for entry in range(np.uintp(points.starts[row]), np.uintp(points.starts[row + 1])):
             total[np.uintp(points.indices[entry])] += coefficient * points.values[0, entry]
     else:
-        values = points.values[row]
         for feature in range(np.uintp(points.width)):
-            total[feature] += coefficient * values[feature]
+            total[feature] += coefficient * points.values[row, feature]
 
 
 @helper
@@ -58,47 +73,99 @@ def fetch_row(points: Points, row: int) -> None:
     start = points.starts[row] if points.sparse else row * points.width
     prefetch(points.values, start)
     prefetch(points.values, start + 8)
-    if points.sparse:
-        prefetch(points.indices, start)
+    prefetch(points.indices, start)
+
+
+@inlined
+def _list_nonzero(coefficients: Array, first: int, last: int, places: Array) -> int:
+    """With no coefficients, all are listed. There is no branch to mispredict."""
+    count = np.uintp(0)
+    for variable in range(np.uintp(first), np.uintp(last)):
+        places[count] = variable
+        count += np.uintp(coefficients.size == 0 or coefficients[variable] != 0)
+    return np.intp(count)
+
+
+@in_any_order
+def _dense_products(values: Array, rows: Array, places: Array, vector: Array, out: Array) -> None:
+    """Four rows at a time share the loop's overhead. The last is repeated to fill them up."""
+    last = places.size - 1
+    for place in range(0, places.size, 4):
+        a, b, c, d = (
+            places[place],
+            places[min(place + 1, last)],
+            places[min(place + 2, last)],
+            places[min(place + 3, last)],
+        )
+        row_a, row_b, row_c, row_d = values[rows[a]], values[rows[b]], values[rows[c]], values[rows[d]]
+        sum_a = sum_b = sum_c = sum_d = 0.0
+        for feature in range(np.uintp(values.shape[1])):
+            weight = vector[feature]
+            sum_a, sum_b = sum_a + weight * row_a[feature], sum_b + weight * row_b[feature]
+            sum_c, sum_d = sum_c + weight * row_c[feature], sum_d + weight * row_d[feature]
+        out[a], out[b], out[c], out[d] = sum_a, sum_b, sum_c, sum_d
+
+
+@in_any_order
+def _add_dense_rows(values: Array, rows: Array, places: Array, coefficients: Array, total: Array) -> None:
+    """The number of places is a multiple of four."""
+    for place in range(0, places.size, 4):
+        a, b, c, d = places[place], places[place + 1], places[place + 2], places[place + 3]
+        row_a, row_b, row_c, row_d = values[rows[a]], values[rows[b]], values[rows[c]], values[rows[d]]
+        of_a, of_b, of_c, of_d = coefficients[a], coefficients[b], coefficients[c], coefficients[d]
+        for feature in range(np.uintp(values.shape[1])):
+            total[feature] += (
+                of_a * row_a[feature] + of_b * row_b[feature] + of_c * row_c[feature] + of_d * row_d[feature]
+            )
 
 
 @stage
 def products(
-    counter: Array, segments: Array, points: Points, variables: Variables, vectors: Array, out: Array,
-    factors: Array,
+    counter: Array, segments: Array, places: Array, points: Points, variables: Variables, vectors: Array,
+    out: Array, factors: Array,
 ) -> None:  # fmt: skip
+    """A segment is at most a block."""
     item = next_item(counter)
     while item < len(segments):
-        vector, last = vectors[segments[item, 0]], segments[item, 2]
-        for variable in range(segments[item, 1], last):
-            factor = factors[variable] if factors.size else 1.0
-            if factor != 0:
-                fetch_row(points, variables.rows[min(variable + _AHEAD, last - 1)])
-                value = row_product(points, variables.rows[variable], vector)
-                if variables.intercepts:
-                    value += vector[_intercept(points, variables, variable)]
-                factor *= value
-            out[variable] = factor
+        vector, first, last = vectors[segments[item, 0]], segments[item, 1], segments[item, 2]
+        listed = places[: _list_nonzero(factors, first, last, places)]
+        if points.sparse:
+            for variable in listed:
+                out[variable] = _sparse_product(points, variables.rows[variable], vector)
+        else:
+            _dense_products(points.values, variables.rows, listed, vector, out)
+        if variables.intercepts:
+            for variable in range(np.uintp(first), np.uintp(last)):
+                out[variable] += vector[np.uintp(_intercept(points, variables, variable))]
+        for variable in range(np.uintp(first), np.uintp(min(last, factors.size))):
+            out[variable] = out[variable] * factors[variable] if factors[variable] != 0 else 0.0
         item = next_item(counter)
 
 
 @stage
 def sums(
-    counter: Array, segments: Array, totals: Array, points: Points, variables: Variables,
+    counter: Array, segments: Array, totals: Array, places: Array, points: Points, variables: Variables,
     coefficients: Array, power: int,
 ) -> None:  # fmt: skip
     item = next_item(counter)
     while item < len(segments):
-        total = totals[item]
-        for variable in range(segments[item, 1], segments[item, 2]):
-            coefficient = coefficients[variable]
-            if coefficient != 0:
+        total, end = totals[item], segments[item, 2]
+        for first in range(segments[item, 1], end, BLOCK):
+            count = _list_nonzero(coefficients, first, min(first + BLOCK, end), places)
+            in_fours = 0 if points.sparse or power == 2 else count - count % 4
+            _add_dense_rows(points.values, variables.rows, places[:in_fours], coefficients, total)
+            for variable in places[in_fours:count]:
                 if power == 1:
-                    add_row(points, variables.rows[variable], coefficient, total)
+                    add_row(points, variables.rows[variable], coefficients[variable], total)
                 else:
-                    _add_squared_row(points, variables.rows[variable], coefficient, total)
-                if variables.intercepts:
-                    total[_intercept(points, variables, variable)] += coefficient
+                    _add_squared_row(points, variables.rows[variable], coefficients[variable], total)
+            of_first = of_second = 0.0
+            for variable in places[:count]:
+                is_second = _intercept(points, variables, variable) > points.width
+                of_first += 0.0 if is_second else coefficients[variable]
+                of_second += coefficients[variable] if is_second else 0.0
+            for intercept in range(variables.intercepts):
+                total[points.width + intercept] += of_second if intercept else of_first
         item = next_item(counter)
 
 
@@ -130,7 +197,7 @@ def sparse_squares(
 def gather_scaled(
     points: Points, variables: Variables, coefficients: Array, first: int, last: int, panel: Array
 ) -> tuple[int, int, int]:
-    """Fill `panel` with √|coefficient|·x̃: from the top where that is positive, and from the bottom if negative.
+    """Fill `panel` with √|coefficient|·x̃: from the top if that is positive, and else from the bottom.
 
     Returns the first variable that is left, and the range of the panel's rows that is.
     """
@@ -193,14 +260,6 @@ def _slope(variables: Variables, first: int, last: int, length: float, slope: fl
     return total
 
 
-@in_any_order
-def _squared_length(values: Array) -> float:
-    total = 0.0
-    for place in range(np.uintp(values.size)):
-        total += values[place] * values[place]
-    return total
-
-
 @stage
 def slopes(
     counter: Array, segments: Array, totals: Array, variables: Variables, jobs: Array, lengths: Array
@@ -208,13 +267,15 @@ def slopes(
     item = next_item(counter)
     while item < len(segments):
         job, end = segments[item, 0], segments[item, 2]
-        for first in range(segments[item, 1], end, 1024):  # these stay in the first-level cache
-            last = min(first + 1024, end)
+        for first in range(segments[item, 1], end, BLOCK):
+            last = min(first + BLOCK, end)
             for trial in range(LENGTHS):
                 totals[item, trial] += _slope(
                     variables, first, last, lengths[job, trial], 1 / jobs[job].width
                 )
-            totals[item, LENGTHS] += _squared_length(variables.changes[first:last])
+            totals[item, LENGTHS] += _dense_product(
+                variables.changes[first:last], variables.changes[first:last]
+            )
         item = next_item(counter)
 
 

@@ -1,0 +1,119 @@
+"""Newton's method on the smoothed primal problems, between two screenings."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...backends.linear_stages import CURVED, GAP, LENGTHS, LOSS, MASS
+from ..batch import Primal
+from .directions import by_cholesky, by_conjugate_gradients
+from .line_search import step_lengths
+from .near import Iterate, NearSet, Screen, Sums
+from .penalties import Penalty
+from .pieces import Piece, Pieces, Survey
+
+#: A squared loss |bound|·s² has the derivative |bound|·s / ½.
+SQUARED_WIDTH = 0.5
+# Where no variable is curved, a free intercept takes this share of one variable's curvature.
+_LEAST_CURVATURE = 1e-6
+# A sum of β is kept if it is off by this share of Σ|β|: a hundredth of what SMO's certificate allows.
+_DRIFT_SHARE = 1e-9
+
+
+class Point(NamedTuple):
+    """What is known of each live problem at an iterate. The gaps mean nothing just after less smoothing."""
+
+    iterate: Iterate
+    sums: Sums
+    pulls: np.ndarray  # less the totals that β must have
+    primal: np.ndarray
+    gap: np.ndarray  # infinite unless β has its totals
+    smoothing_gap: np.ndarray  # the part that only less smoothing can close
+
+    @property
+    def curved(self) -> np.ndarray:
+        return self.sums.losses[:, CURVED]
+
+
+class Newton:
+    """With `has_matrix`, the Hessians are formed."""
+
+    def __init__(
+        self, pieces: Pieces, survey: Survey, primal: Primal, penalty: Penalty, has_matrix: bool
+    ) -> None:
+        self._pieces, self.is_squared, self._has_matrix = pieces, primal.is_squared, has_matrix
+        self.penalty, self._free = penalty, np.flatnonzero(penalty.is_free)
+        totals = survey.totals if len(self._free) == 2 else survey.totals.sum(axis=1, keepdims=True)
+        self._totals = totals[:, : len(self._free)]
+        self._mean_costs = np.maximum(survey.costs, np.finfo(float).tiny) / np.maximum(
+            survey.counts.sum(1), 1
+        )
+
+    def widths(self, smoothing: np.ndarray) -> np.ndarray:
+        return np.full_like(smoothing, SQUARED_WIDTH) if self.is_squared else smoothing
+
+    def ask(self, method: Callable[..., Any], screen: Screen, iterate: Iterate, *arguments: Any) -> Any:
+        return self._pieces.total(Piece.ask, method, screen, iterate, *arguments)
+
+    def evaluate(self, screen: Screen, iterate: Iterate, smoothing: np.ndarray) -> Point:
+        sums = self.ask(NearSet.sums, screen, iterate)
+        weights, pulls, loss, free = iterate.weights, sums.pulls, sums.losses[:, LOSS], self._free
+        primal = self.penalty.value(weights) + loss
+        if len(free):
+            totals = self._totals[screen.problems[iterate.live]]
+            pulls[:, free] -= totals
+            primal += np.vecdot(totals, weights[:, free])
+        gap, smoothing_gap = self.penalty.gaps(weights, pulls, loss, smoothing)
+        if len(free):
+            gap[np.abs(pulls[:, free]).sum(axis=1) > _DRIFT_SHARE * sums.losses[:, MASS]] = np.inf
+        return Point(
+            iterate, sums, pulls, primal, gap + sums.losses[:, GAP], smoothing_gap + sums.losses[:, GAP]
+        )
+
+    def step(
+        self, screen: Screen, point: Point, going: np.ndarray, last: np.ndarray, smoothing: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """For the live problems that are `going` on, which were solved for the `last` smoothing.
+
+        Returns their directions, the best lengths, Newton's decrements, and how far a length of 1 moves the
+        gradient of a typical near variable.
+        """
+        iterate, pulls = point.iterate, point.pulls
+        weights, widths, problems = iterate.weights, iterate.widths, screen.problems[iterate.live]
+        if len(going) < len(weights):
+            pulls, weights = pulls[going], weights[going]
+            widths, problems = widths[going], problems[going]
+        gradients, diagonals = self.penalty.derivatives(weights, last, smoothing)
+        gradients = gradients - pulls
+        # The systems are multiplied by the width, which saves a pass over the matrices.
+        diagonals = diagonals * widths[:, None]
+        diagonals[:, self._free] = _LEAST_CURVATURE * self._mean_costs[problems, None]
+        if self._has_matrix:
+            curvature = self.ask(NearSet.curvature, screen, iterate, going)
+            directions = by_cholesky(curvature, diagonals, gradients * widths[:, None])
+        else:
+
+            def times(some: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+                return self.ask(NearSet.curvature_times, screen, iterate, going[some], vectors)
+
+            curvature = self.ask(NearSet.curvature_diagonals, screen, iterate, going)
+            directions = by_conjugate_gradients(times, curvature, diagonals, gradients * widths[:, None])
+
+        constant = np.vecdot(self._totals[problems], directions[:, self._free])[:, None]
+        moves = np.empty(len(going))
+
+        def slopes_at(some: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+            along = directions[some]
+            slopes = self.ask(NearSet.slopes, screen, iterate, going[some], along, lengths)
+            moves[some] = slopes[:, LENGTHS]
+            own = self.penalty.slopes(weights[some], along, lengths, smoothing[some])
+            return own + constant[some] - slopes[:, :LENGTHS]
+
+        lengths = step_lengths(slopes_at, len(going))
+        return (
+            directions,
+            lengths,
+            -np.vecdot(gradients, directions),
+            np.sqrt(moves / np.maximum(point.sums.near[going], 1)),
+        )
