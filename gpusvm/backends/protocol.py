@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from .algebra import Algebra
 from .layout import GROUP, Array, Cache, Evaluator, Formula, Gaps, Points, Terms, Wave
+from .linear_stages import LinearStages
 
 #: A NumPy array, canonical CSR, or a `DeviceMatrix`.
 Matrix = Any
@@ -50,6 +51,9 @@ class Backend(Protocol):
 
     name: str
     profile: Profile
+
+    @property
+    def linear(self) -> LinearStages: ...
 
     def free_memory(self) -> int:
         """Bytes that a fit may plan with when the user sets no limit."""

@@ -12,6 +12,7 @@ from ..layout import GROUP, Array, Cache, Evaluator, Gaps, Points, Wave
 from ..memory import host_memory
 from ..protocol import Matrix, Profile
 from . import expansion, fill, linear, mutual, products, scans, smo
+from .linear_stages import CpuLinearStages
 from .nearby import NO_GAPS, new_nearby
 from .panels import DOT_RUN, Panel, longest_span, new_panel, span_for
 from .points import load, load_gram, narrow, slab_rows, work_per_value
@@ -31,6 +32,7 @@ class CpuBackend:
     """See `Backend` for what each method does."""
 
     name = "cpu"
+    linear = CpuLinearStages()
     linear_algebra = staticmethod(host_algebra)
     load_gram = staticmethod(load_gram)
     narrow = staticmethod(narrow)

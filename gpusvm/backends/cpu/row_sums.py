@@ -83,7 +83,7 @@ def _list_nonzero(coefficients: Array, first: int, last: int, places: Array) -> 
     for variable in range(np.uintp(first), np.uintp(last)):
         places[count] = variable
         count += np.uintp(coefficients.size == 0 or coefficients[variable] != 0)
-    return np.intp(count)
+    return int(np.intp(count))
 
 
 @in_any_order

@@ -69,8 +69,9 @@ class _CoordinateDescent:
         )
         self._points, rows, _ = features.points(losses.rows)
         self._variables = Variables(
-            *map(backend.upload, (rows, losses.bounds, losses.linear)), backend.empty(len(rows), float),
-            backend.upload(np.zeros(len(rows))), none, none, intercepts, primal.is_squared,
+            backend.upload(rows), backend.upload(losses.bounds), backend.upload(losses.linear),
+            backend.empty(len(rows), float), backend.upload(np.zeros(len(rows))), none, none, intercepts,
+            primal.is_squared,
         )  # fmt: skip
         self._jobs = jobs = losses.jobs()
         jobs["width"], jobs["strength"] = SQUARED_WIDTH, penalty.strengths[-1]
