@@ -8,7 +8,7 @@ from ..estimators.progress import status_display
 from ..files.data.schema import Schema
 from ..inspection.importance import column_spans, shuffled_scores
 from .inputs import Sample
-from .metrics import LOSSES, metrics_of
+from .metrics import LOSSES, one_metric
 from .scoring import Answers
 
 
@@ -19,7 +19,7 @@ def importance(
     X = sample.X
 
     def score(features: Any) -> float:
-        return metrics_of(answers.again(sample.rows, features), positive)[metric]
+        return one_metric(answers.again(sample.rows, features), positive, metric)
 
     if np.isnan(unshuffled := score(X)):
         raise ValueError(f"{metric} is undefined on these rows; give another --metric, or more varied rows")

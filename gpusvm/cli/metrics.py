@@ -11,6 +11,7 @@ from .scoring import Answers
 
 #: The figures that are better when they are less.
 LOSSES = ("rmse", "mae", "hamming_loss")
+_CURVES = ("pr_auc", "roc_auc")
 
 
 def metrics_of(answers: Answers, positive: Any) -> dict[str, Any]:
@@ -26,6 +27,21 @@ def metrics_of(answers: Answers, positive: Any) -> dict[str, Any]:
     return overall | _class_metrics(scores, positive, len(overall.get("unknown_labels", ())))
 
 
+def one_metric(answers: Answers, positive: Any, name: str) -> float:
+    """One of `metrics_of`. An area is computed alone, since the others can cost more than predicting."""
+    if name not in _CURVES:
+        return metrics_of(answers, positive)[name]
+    scores = answers.class_scores
+    return _area(scores.areas(name), scores, positive)
+
+
+def _area(areas: np.ndarray, scores: ClassScores, positive: Any) -> float:
+    """That of the positive class, or else the mean of those that are defined."""
+    if positive is not None:
+        return areas[scores.classes.index(positive)]
+    return np.nan if np.isnan(areas).all() else np.nanmean(areas)
+
+
 def _regression_metrics(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> dict[str, Any]:
     mean = np.broadcast_to(np.average(y, axis=0, weights=weights), y.shape)
     return {
@@ -38,21 +54,16 @@ def _regression_metrics(y: np.ndarray, predicted: np.ndarray, weights: np.ndarra
 
 def _class_metrics(scores: ClassScores, positive: Any, unknown: int) -> dict[str, Any]:
     """`unknown` counts the file's classes that the model lacks, whose rates are 0."""
-    rates, areas = scores.rates(), {curve: scores.areas(curve) for curve in ("pr_auc", "roc_auc")}
+    rates, areas = scores.rates(), {curve: scores.areas(curve) for curve in _CURVES}
     # As in scikit-learn, a class counts if it is in the file or predicted, and an undefined rate is then 0.
     counted = np.count_nonzero(~np.isnan(rates["f1"])) + unknown
     means = {name: np.nansum(rate) / counted if counted else np.nan for name, rate in rates.items()}
     macro = {f"{name}_macro": mean for name, mean in means.items()}
-    by_class = {"rows": scores.totals(scores.members), **rates, **areas, "baseline_pr_auc": scores.shares}
-    if positive is None:
-        is_ranked = ~np.isnan(areas["roc_auc"])
-        ranked = ("pr_auc", "roc_auc", "baseline_pr_auc")
-        chosen = means | {
-            name: by_class[name][is_ranked].mean() if is_ranked.any() else np.nan for name in ranked
-        }
-    else:
-        chosen = {name: values[scores.classes.index(positive)] for name, values in by_class.items()}
-        del chosen["rows"]
+    areas["baseline_pr_auc"] = np.where(np.isnan(areas["pr_auc"]), np.nan, scores.shares)
+    by_class = {"rows": scores.totals(scores.members), **rates, **areas}
+    if positive is not None:
+        means = {name: rate[scores.classes.index(positive)] for name, rate in rates.items()}
+    chosen = means | {name: _area(values, scores, positive) for name, values in areas.items()}
     table = [
         {"class": label, **{name: values[place] for name, values in by_class.items()}}
         for place, label in enumerate(scores.classes)

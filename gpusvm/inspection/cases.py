@@ -45,26 +45,28 @@ def kkt_cases(model: Any, X: Any, y: Any = None) -> pd.DataFrame:
     if not svm.model_.callable_kernel:
         features = checked_matrix(features)
     _require_training_rows(model, X, features)
-    columns: dict[str, Any] = {}
     if is_outlier_detector(svm):
-        values = _values(svm, features, lambda values: values[:, 0])
-        names, slack, predicted = FRONTIER_CASES, -values, np.where(values > 0, 1, -1)
-        cases = _cases(svm, slack)
-    elif len(y := np.asarray(y)) != svm.shape_fit_[0]:
+        values = _values(svm, features)[:, 0]
+        return _table(
+            FRONTIER_CASES, _cases(svm, -values), -values, index, prediction=np.where(values > 0, 1, -1)
+        )
+    if len(y := np.asarray(y)) != svm.shape_fit_[0]:
         raise NotTrainingData(f"y has {len(y):,} rows, and X has {svm.shape_fit_[0]:,}")
-    elif is_classifier(svm):
-        names, (cases, slack, predicted) = MARGIN_CASES, _of_classes(svm, features, y)  # type: ignore[assignment]
-    else:
-        names, (cases, slack, predicted) = TUBE_CASES, _of_values(model, features, y)
-    for name, values in {"target": y, "prediction": predicted}.items():
-        if name == "prediction" or not is_outlier_detector(svm):
-            columns[name] = values if values.ndim == 1 else values.tolist()
-    case = pd.Categorical.from_codes(cases, names, ordered=True)
-    return pd.DataFrame({"case": case, "slack": slack, **columns}, index).iloc[np.lexsort((-slack, -cases))]
+    names, analyse = (MARGIN_CASES, _of_classes) if is_classifier(svm) else (TUBE_CASES, _of_values)
+    cases, slack, predicted = analyse(model, features, y)
+    return _table(names, cases, slack, index, target=y, prediction=predicted)
 
 
-def _values(svm: Any, features: Any, convert: Any) -> np.ndarray:
-    return svm.model_.map_values(features, convert, device=svm.device, memory_limit=svm.memory_limit)
+def _table(
+    names: tuple[str, ...], cases: np.ndarray, slack: np.ndarray, index: Any, **more: np.ndarray
+) -> Any:
+    columns = {"case": pd.Categorical.from_codes(cases, names, ordered=True), "slack": slack}
+    columns |= {name: values if values.ndim == 1 else values.tolist() for name, values in more.items()}
+    return pd.DataFrame(columns, index).iloc[np.lexsort((-slack, -cases))]
+
+
+def _values(svm: Any, features: Any) -> np.ndarray:
+    return svm.model_.map_values(features, np.asarray, device=svm.device, memory_limit=svm.memory_limit)
 
 
 def _cases(svm: Any, slack: np.ndarray) -> np.ndarray:
@@ -76,7 +78,8 @@ def _cases(svm: Any, slack: np.ndarray) -> np.ndarray:
     return np.where(np.abs(slack) <= margin_tolerance(svm), by_coefficient, 2 * (slack > 0))
 
 
-def _of_classes(svm: Any, features: Any, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _of_classes(model: Any, features: Any, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    svm = svm_of(model)
     fitted, done = svm.model_, 0
     if fitted.decoder.scheme == "multilabel":
         places = (y == 1).astype(int)
@@ -109,7 +112,7 @@ def _of_values(model: Any, features: Any, y: np.ndarray) -> tuple[np.ndarray, np
     svm, targets = svm_of(model), y.astype(np.float64).reshape(len(y), -1)
     for scaler in reversed(target_scalers(model)):
         targets = scaler.transform(targets)
-    values = _values(svm, features, lambda values: values)
+    values = _values(svm, features)
     errors = np.abs(targets - values)
     excess = errors - tube_radius(svm, errors, is_training=True)
     _require_vectors_on_margin(svm, excess.max(axis=1))
@@ -146,8 +149,13 @@ def _require_training_rows(model: Any, X: Any, features: Any) -> None:
         some = kept[first : first + step]
         if _differ(features[fitted.support[some]], fitted.expansion.vectors[some]):
             raise NotTrainingData("its values differ, or its rows are in another order")
-    # A model of weights keeps no rows, but that of a file or a frame knows the features' means.
-    if not len(kept) and (schema := schema_of(model)) and schema.fill_values:
+    if fitted.has_weights_alone:
+        _require_training_means(model, X)
+
+
+def _require_training_means(model: Any, X: Any) -> None:
+    """A model of weights keeps no rows, but that of a file or a frame knows the features' means."""
+    if (schema := schema_of(model)) and schema.fill_values:
         if (encoder := encoder_of(model)) and is_frame(X):
             X = encoder.inverse_transform(encoder.transform(X))
         numeric = schema.numeric_features if schema.columns else slice(None)
@@ -159,4 +167,5 @@ def _require_training_rows(model: Any, X: Any, features: Any) -> None:
 
 def _differ(rows: Any, vectors: Any) -> bool:
     rows, vectors = sparse.csr_array(rows), sparse.csr_array(vectors)
-    return bool(((abs(rows - vectors) - _ROUNDING * (abs(rows) + abs(vectors))).data > _ROUNDING).any())
+    differences, sizes = (abs(matrix).max(axis=0) for matrix in (rows - vectors, vectors))
+    return bool(((differences - _ROUNDING * sizes).data > 0).any())

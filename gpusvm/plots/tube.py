@@ -19,6 +19,8 @@ def require_tube(model: Any) -> None:
     """Raise a ValueError if the model has no tube to draw."""
     if not is_regressor(svm_of(model)):
         raise ValueError("Only a regression model has a tube. Draw this one's boundary instead.")
+    if svm_of(model).ending_ == "imported":
+        raise ValueError("A LIBSVM file does not record the tube's width. Train the model with gpusvm.")
     if output_count(model) > 1:
         raise ValueError("A model with several targets has no one tube. Fit one model for each target.")
 

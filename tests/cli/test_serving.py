@@ -72,6 +72,13 @@ def test_a_model_that_fills_no_gaps_stops_at_one(run, fault):
         served(TRAIN[:3].assign(**fault))
 
 
+def test_a_gap_is_filled_though_training_met_none(run, iris):
+    run("train iris.npz --missing fill")
+    run("export iris.gpusvm --format onnx")
+    scores = onnxruntime.InferenceSession("iris.onnx").run(["scores"], {"X": np.full((1, 4), np.nan)})[0]
+    assert_allclose(scores, gpusvm.load("iris.gpusvm").decision_function([iris[0].mean(axis=0)]))
+
+
 def test_the_matrix_as_input(run, iris):
     run("train iris.csv --scale standard")
     run("export iris.gpusvm --format onnx --input matrix")
