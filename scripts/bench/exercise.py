@@ -12,6 +12,7 @@ from gpusvm.backends import open_backend
 from gpusvm.backends.cuda import products, runtime, sources
 from gpusvm.backends.cuda.device_matrix import DeviceMatrix
 from gpusvm.backends.cuda.launch import Call
+from gpusvm.backends.linear_stages import LENGTHS, LINEAR_JOB, Variables
 from gpusvm.solver import overriding
 from tests.devices import ForeignArray
 
@@ -41,6 +42,24 @@ def _reads_in_place(X: np.ndarray) -> bool:
     return np.allclose(DeviceMatrix(ForeignArray(X)).row_moments, (X.mean(axis=1), X.var(axis=1)))
 
 
+def _linear_stages_agree(X: Any) -> bool:
+    """With the CPU's. A fit would take only some of them, by its shape."""
+    count, width, results = X.shape[0], X.shape[1] + 1, []
+    jobs, rows = np.zeros(1, LINEAR_JOB), np.arange(600, dtype=np.int32) % count
+    jobs[["last", "zone", "width", "visits", "strength"]] = len(rows), 4, 4, 1, 1
+    bounds = np.where(rows % 2, 1.0, -1.0)
+    for backend in open_backend("cpu"), open_backend("cuda"):
+        stages, points = backend.linear, backend.load(X, None, 1 << 30)[0]
+        state = [backend.upload(array) for array in (rows, bounds, -bounds, *np.zeros((4, len(rows))))]
+        variables = Variables(*state, 1, False)
+        found = [stages.losses(variables, jobs), stages.sums(points, variables, jobs, variables.beta)]
+        found.append(np.tril(stages.squares(points, variables, jobs, variables.curvature)))
+        stages.products(points, variables, jobs, np.ones((1, width)), variables.changes)
+        found.append(stages.slopes(variables, jobs, np.linspace(0, 1, LENGTHS)[None]))
+        results.append([*found, stages.descend(points, variables, jobs, np.zeros((1, width)))])
+    return all(map(np.allclose, *results))
+
+
 def exercise(rows: int) -> list[str]:
     """The cases that went wrong."""
     narrow, wide = clusters(rows, 5), clusters(rows // 2, 300, 3)
@@ -56,6 +75,8 @@ def exercise(rows: int) -> list[str]:
         with mock.patch.multiple(products, LEAST_SIDE=2, LEAST_WORK=0), overriding(storage=storage):
             right[f"cuBLAS with storage {storage}"] = _is_right(*cases["wide"])
     right |= {"scatter": _scatters(rows), "device input": _reads_in_place(wide.X[:, ::2])}
+    for name, X in ("dense", narrow.X), ("sparse", sparse.csr_array(wide.X[:, :70] * (wide.X[:, :70] > 1))):
+        right[f"{name} linear stages"] = _linear_stages_agree(X)
     return [name for name in right if not right[name]]
 
 

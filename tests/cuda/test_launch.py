@@ -5,13 +5,14 @@ import re
 import numpy as np
 import pytest
 
-from gpusvm.backends import layout
+from gpusvm.backends import layout, linear_stages
 from gpusvm.backends.cuda import arrays, discovery, sources
 from gpusvm.backends.cuda.arrays import Strided
 from gpusvm.backends.cuda.launch import dtype_of
 from gpusvm.kernel_functions import Function
 
 RECORDS = {"Factor": layout.FACTOR, "Job": layout.JOB, "Status": layout.STATUS, "Block": layout.BLOCK}
+RECORDS["LinearJob"] = linear_stages.LINEAR_JOB
 TUPLES = (
     layout.Points,
     layout.Formula,
@@ -21,11 +22,14 @@ TUPLES = (
     layout.Terms,
     layout.Gaps,
     Strided,
+    linear_stages.Variables,
 )
+# The host takes the layout of these from the source.
+CUDA_ONLY = ("Segment", "FixedSum")
 
 
 def test_structs_match():
-    assert sources.structs().keys() == {*RECORDS, *(kind.__name__ for kind in TUPLES)}
+    assert sources.structs().keys() == {*RECORDS, *CUDA_ONLY, *(kind.__name__ for kind in TUPLES)}
     for name, dtype in RECORDS.items():
         assert dtype_of(name, "") == dtype
     for kind in TUPLES:
@@ -40,6 +44,12 @@ def test_constants_match():
     on_host = {name: value for name, value in vars(layout).items() if type(value) is int}
     del on_host["EXP_ROUNDINGS"], on_host["GROUP"]  # only the host's plans use them
     assert constants == on_host
+
+
+def test_linear_constants_match():
+    header = (sources.FOLDER / "linear_layout.cuh").read_text(encoding="utf-8")
+    constants = {name: int(value) for name, value in re.findall(r"([A-Z_]+) = (\d+)", header)}
+    assert constants == {name: value for name, value in vars(linear_stages).items() if type(value) is int}
 
 
 def test_sources_keep_to_the_line_length():

@@ -16,6 +16,7 @@ from . import arrays
 from . import points as loading
 from .arrays import DeviceArray
 from .launch import Kernels, blocks, real_of
+from .linear_stages import CudaLinearStages
 from .products import WideProducts
 from .workspace import StagedJobs, Workspace
 
@@ -48,6 +49,7 @@ class CudaBackend:
         self._launch, self._reserved = self._workspace.launch, self._workspace.reserved
         self._staged, self._allocating = self._workspace.staged, self._workspace.for_allocating
         self._products = WideProducts(self._workspace)
+        self.linear = CudaLinearStages(self._workspace)
         self.name = kernels.runtime.name
         self.profile = Profile(
             on_host=False,
@@ -102,6 +104,7 @@ class CudaBackend:
 
     def release_scratch(self) -> None:
         self._workspace.release()
+        self.linear.release()
         self._runtime.start_lease()
 
     def scatter(self, destination: DeviceArray, indices: np.ndarray, values: np.ndarray) -> None:
@@ -124,6 +127,7 @@ class CudaBackend:
     ) -> tuple[Points, int]:
         # A memory plan gives scratch memory half as much as the rows. Panels may take half of that.
         self._products.room = min(self._products.room, room // 4)
+        self.linear.room = min(self.linear.room, room // 4)
         return loading.load(self._allocating(), X, center, room, like)
 
     def load_gram(self, K: Matrix, room: int) -> tuple[Points, Cache, int]:

@@ -89,5 +89,5 @@ def kernels() -> dict[str, tuple[str, list[Declaration]]]:
 @cache
 def structs() -> dict[str, list[Declaration]]:
     """The fields of each struct that the host shares."""
-    layout = _COMMENT.sub("", _text("layout.cuh"))
+    layout = _COMMENT.sub("", _text("layout.cuh") + _text("linear_layout.cuh"))
     return {name: _declarations(fields, ";") for name, fields in _STRUCT.findall(layout)}
