@@ -51,6 +51,12 @@ def test_regression_and_novelty(name):
     assert_array_equal(codes(cases), by_coefficient(getattr(svm, name)(tol=1e-7).fit(X, VALUES)))
 
 
+def test_a_linear_model_goes_by_its_decision_values():
+    model = gpusvm.LinearSVC().fit(X, Y)
+    margins = (np.where(Y[:, None] == range(3), 1, -1) * (X @ model.coef_.T + model.intercept_)).min(axis=1)
+    assert_array_equal(codes(kkt_cases(model, X, Y)), np.where(model.predict(X) != Y, 3, 2 * (margins < 1)))
+
+
 def test_slack_is_in_the_units_of_the_target():
     y = 100 * VALUES
     model = TransformedTargetRegressor(gpusvm.SVR(), transformer=StandardScaler()).fit(X, y)

@@ -1,6 +1,7 @@
 """What the pictures show, read back from the axes."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -95,6 +96,18 @@ def test_regression_with_or_without_support_vectors(ax, epsilon):
 def test_models_with_no_boundary(ax, model, data, target, message):
     with pytest.raises(ValueError, match=message):
         plots.decision_boundary(model.fit(data, target), data, ax=ax)
+
+
+def test_models_without_free_and_bounded_vectors(ax):
+    linear, restricted = gpusvm.LinearSVC().fit(X, Y), gpusvm.SVC().fit(X, Y)
+    plots.decision_boundary(linear, X, Y, ax=ax)
+    best_two = np.sort(linear.decision_function(contour_points(ax, 0)))[:, -2:]
+    assert np.median(np.diff(best_two)) < 1e-6 and not len(rings(ax))
+    with pytest.raises(ValueError, match="duality gap"):
+        plots.convergence(linear, ax=ax)
+    restricted.model_ = replace(restricted.model_, is_restricted=True)
+    plots.decision_boundary(restricted, X, Y, ax=ax)
+    assert_same_points(labelled(ax, "basis"), restricted.support_vectors_)
 
 
 def test_convergence(ax):

@@ -158,11 +158,14 @@ def _draw_classes(ax: Axes, grid: _Grid, points: np.ndarray, y: np.ndarray | Non
     count = len(svm.classes_)
     decoder = replace(svm.model_.decoder, classes=np.arange(count))
 
-    def winner_and_lead(values: np.ndarray) -> np.ndarray:
+    def describe(values: np.ndarray) -> np.ndarray:
+        """The winner, its lead, and a gap that falls to 0 at the boundary, so that contours are smooth."""
         winner = decoder.predict(values, getattr(svm, "break_ties", False))
-        return np.column_stack([winner, leads(decoder, values, winner)])
+        lead = leads(decoder, values, winner)
+        gap = np.abs(lead) if decoder.by_pairs else np.ptp(np.sort(decoder.scores(values))[:, -2:], axis=1)
+        return np.column_stack([winner, lead, gap])
 
-    winner, lead = np.moveaxis(grid.map(winner_and_lead), -1, 0)
+    winner, lead, gap = np.moveaxis(grid.map(describe), -1, 0)
     shades, (across, up) = drawing.class_colours(count), grid.axes
     extent = (across.min(), across.max(), up.min(), up.max())
     ax.imshow(shades[winner.astype(int)], extent=extent, origin="lower", aspect="auto", alpha=0.18)
@@ -176,7 +179,7 @@ def _draw_classes(ax: Axes, grid: _Grid, points: np.ndarray, y: np.ndarray | Non
     # All at once and in their random order, so that no class covers the others.
     dots(ax, points, s=dot_size(len(points)), c=inks, linewidths=0, zorder=2, label="rows")
     boundaries = [
-        grid.contour(ax, np.where(winner == place, 1, -1) * (np.abs(lead) + 1e-9), 0, "boundary", "solid")
+        grid.contour(ax, np.where(winner == place, 1, -1) * (gap + 1e-9), 0, "boundary", "solid")
         for place in np.unique(winner)
     ]
     margins = grid.contour(ax, lead, 1, "margin", "dashed")

@@ -15,28 +15,27 @@ from .drawing import MOST_NAMED_CLASSES, axes_or_new, class_colours, dots, legen
 
 
 def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The worst KKT violation by round, against the tolerance, and the dual objective on a second axis.
-
-    LinearSVC and LinearSVR have no such violation, and show the objective alone.
-    """
+    """The worst KKT violation by round, against the tolerance, and the dual objective on a second axis."""
     svm = svm_of(model)
     history = svm.history_
     if not len(history):
         raise ValueError("This model has no record of its fit. Train it with gpusvm.")
+    if np.isnan(history["violation"]).all():
+        raise ValueError(
+            "This model was solved by Newton's method, which has no KKT violation by round. "
+            "Its duality gap tells how well it converged."
+        )
     ax, marker = axes_or_new(ax), "." if len(history) < 100 else None
-    steps = svm.model_.summaries["steps"].sum()
-    ax.set(xlabel="round", title=f"{type(svm).__name__}: {svm.ending_} after {steps:,} steps")
-    lines, right = [], ax
-    if not np.isnan(history["violation"]).all():
-        right = ax.twinx()
-        # A violation of 0 or less is an exact optimum, and has no place on a logarithmic axis.
-        violations = np.maximum(history["violation"], svm.tol / 1000)
-        lines = [
-            *ax.semilogy(violations, color="C0", marker=marker, label="KKT violation"),
-            ax.axhline(svm.tol, color="C0", linestyle="dashed", linewidth=0.9, label=f"tol = {svm.tol:g}"),
-        ]
-        ax.set_ylabel("KKT violation", color="C0")
-    lines += right.plot(history["objective"], color="C1", marker=marker, label="dual objective")
+    right = ax.twinx()
+    # A violation of 0 or less is an exact optimum, and has no place on a logarithmic axis.
+    violations = np.maximum(history["violation"], svm.tol / 1000)
+    lines = [
+        *ax.semilogy(violations, color="C0", marker=marker, label="KKT violation"),
+        ax.axhline(svm.tol, color="C0", linestyle="dashed", linewidth=0.9, label=f"tol = {svm.tol:g}"),
+        *right.plot(history["objective"], color="C1", marker=marker, label="dual objective"),
+    ]
+    ax.set(xlabel="round", title=f"{type(svm).__name__}: {svm.ending_} after {np.sum(svm.n_iter_):,} steps")
+    ax.set_ylabel("KKT violation", color="C0")
     right.set_ylabel("dual objective", color="C1")
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     legend(ax, lines)

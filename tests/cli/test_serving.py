@@ -79,6 +79,17 @@ def test_a_gap_is_filled_though_training_met_none(run, iris):
     assert_allclose(scores, gpusvm.load("iris.gpusvm").decision_function([iris[0].mean(axis=0)]))
 
 
+@pytest.mark.parametrize("options", ["-e linear-svc --probability", "-e linear-svc --no-intercept"])
+def test_a_linear_model_is_served(run, options):
+    TRAIN[["Concat_5"]].assign(y=TRAIN["Concat_5"] > 0.2).to_csv("a.csv", index=False)
+    run(f"train a.csv {options}")
+    run("export a.gpusvm --format onnx")
+    table, model = pd.DataFrame({"Concat_5": [-1, 0, 1.0]}), gpusvm.load("a.gpusvm")  # 0 is a tie
+    prediction, scores, *_ = served(table)
+    assert_array_equal(prediction, model.predict(table))
+    assert_allclose(scores, model.decision_function(table), atol=1e-12)
+
+
 def test_the_matrix_as_input(run, iris):
     run("train iris.csv --scale standard")
     run("export iris.gpusvm --format onnx --input matrix")
