@@ -52,6 +52,17 @@ def test_leaps_keep_the_gradient_current(storage, device, override, trace):
 
 
 @pytest.mark.filterwarnings("error")
+def test_rounds_between_leaps_are_queued(device, override, trace, monkeypatch):
+    X, y = noisy(300)
+    monkeypatch.setattr("gpusvm.solver.smo.momentum._STRETCHES_BEFORE", 0)
+    override(profile=SMALL | {"stretch_steps": 1000, "round_steps": 30, "queued_rounds": 3})
+    model = SVC(C=60, gamma=0.5, device=device).fit(X, y)
+    assert len(trace.of("leap")) > 3
+    assert len(model.history_["violation"]) < 0.8 * len(trace.of("round"))
+    assert reference.violation(model, X, y) <= 1e-3
+
+
+@pytest.mark.filterwarnings("error")
 def test_a_hard_margin_leaps(override, trace):
     X, y = noisy(300)
     override(profile=SMALL)

@@ -55,11 +55,11 @@ class Momentum:
         # The violation that counts as halved, and the leap at which that last happened.
         self._marks, self._marked = np.full(len(batch), np.inf), np.zeros(len(batch), int)
 
-    def follow(self, problems: np.ndarray, status: np.ndarray, steps: np.ndarray) -> None:
-        """Count a round and that many of its steps. Its decrease becomes that of the least objective yet."""
+    def follow(self, problems: np.ndarray, status: np.ndarray, steps: np.ndarray, rounds: Array = 1) -> None:
+        """Count that many steps and rounds. Their decrease becomes that of the least objective so far."""
         counted = np.maximum(steps - status["sources"], 0)
         if self._starts:
-            counted = np.where(self._leaps[problems] > 0, steps + costs.ROUND_STEPS, counted)
+            counted = np.where(self._leaps[problems] > 0, steps + costs.ROUND_STEPS * rounds, counted)
             owed = self._owed[problems]
             repaid = np.where(owed == 0, 0, np.minimum(owed, status["decrease"]))
             self._owed[problems] -= repaid
@@ -69,6 +69,11 @@ class Momentum:
     def has_begun(self, problems: np.ndarray) -> np.ndarray:
         """Which problems have leapt, or are about to."""
         return (self._leaps.take(problems) > 0) | (self._steps_to_go.take(problems) <= 0)
+
+    def spare_rounds(self, problems: np.ndarray) -> np.ndarray:
+        """Of problems that have begun, the rounds that each is sure to take before its stretch's last."""
+        longest = self.round_steps.take(problems) + costs.ROUND_STEPS
+        return np.maximum(self._steps_to_go.take(problems) - 1, 0) // longest
 
     def is_recovering(self, problems: np.ndarray) -> np.ndarray:
         """Which problems are within the stretch after a leap, where β may be far from its best."""

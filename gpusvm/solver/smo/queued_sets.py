@@ -7,6 +7,7 @@ from .. import costs
 from ..batch import Batch
 from ..data import TrainingData
 from ..settings import Event, overrides
+from .certificate import violation_of
 from .gradient import Gradient
 from .slicing import SlicedStages
 from .working_sets import WorkingSets
@@ -38,7 +39,12 @@ class QueuedSets(WorkingSets):
         )
         # Early rounds change the widths and the active variables the most, so queues grow with the rounds.
         queued = np.minimum(self._steady_rounds.take(problems), rounds - 1).clip(0, self._most).astype(int)
-        self._queued = queued * ((active > self._widths.take(problems)) & ~self.momentum.has_begun(problems))
+        self._queued = queued * (active > self._widths.take(problems))  # a whole problem needs one round
+        if np.count_nonzero(crawls := self.momentum.has_begun(problems)):
+            # If the last round may have reached the tolerance, a whole queue could be idle.
+            is_far = self._reduction * violation_of(self._gradient.status.take(problems)) > tolerances
+            spare = np.minimum(queued, self.momentum.spare_rounds(problems)) * is_far
+            self._queued = np.where(crawls, spare, self._queued)
         return super().select(problems, tolerances, steps_left)
 
     def _select_members(self, jobs: np.ndarray) -> None:
@@ -67,4 +73,4 @@ class QueuedSets(WorkingSets):
 
     def merge(self, problems: np.ndarray, status: np.ndarray) -> None:
         status["sources"] += status["earlier_sources"]
-        super().merge(problems, status)
+        self.momentum.follow(problems, status, status["steps"], self._queued + 1)
