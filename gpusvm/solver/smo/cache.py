@@ -21,8 +21,9 @@ def segments_of(batch: Batch, count: int) -> np.ndarray:
 
 def _distinct(values: np.ndarray) -> np.ndarray:
     """In rising order. `np.unique` hashes integers, which takes several times as long."""
-    values = np.sort(values)
-    return values[np.diff(values, prepend=-1) > 0]
+    values, is_new = np.sort(values), np.ones(len(values), bool)
+    is_new[1:] = values[1:] != values[:-1]
+    return values.compress(is_new)
 
 
 class RowCache:
@@ -42,10 +43,10 @@ class RowCache:
         if segments > min(_MOST_SEGMENTS, count / _SHORTEST_SEGMENT):
             segment, segments = np.zeros(count, int), 1
         self._needs = np.zeros((len(batch), segments), bool)
-        owners = np.arange(len(batch)).repeat(batch.lengths)
-        self._needs[owners[taking_part], segment[batch.rows[taking_part]]] = True
+        needed = (segments * np.arange(len(batch))).repeat(batch.lengths) + segment.take(batch.rows)
+        self._needs.put(needed[taking_part], True)
         self._bounds = np.concatenate([[0], np.bincount(segment).cumsum()])
-        by_column = np.argsort(segment, kind="stable").astype(np.int32)
+        by_column = np.argsort(segment.astype(np.int16), kind="stable").astype(np.int32)  # by radix
         self._rows_by_column = backend.upload(by_column)
 
         self._slot = np.full(count, -1, np.int32)
@@ -56,9 +57,10 @@ class RowCache:
         #: Grows whenever a row that has moved is not, or no longer, in the cache.
         self.evictions = 0
         self.bytes = capacity * (count * np.dtype(dtype).itemsize + segments)
-        column = backend.upload(np.argsort(by_column).astype(np.int32))
+        column = np.empty(count, np.int32)
+        column[by_column] = np.arange(count)
         self.stored = data.new_cache(capacity, count, dtype)._replace(
-            slot=backend.empty(count, np.int32), column=column
+            slot=backend.empty(count, np.int32), column=backend.upload(column)
         )
 
     def admit(self, rows: np.ndarray, problems: np.ndarray) -> bool:
@@ -97,8 +99,10 @@ class RowCache:
         self._data.backend.scatter(self.stored.slot, rows, slots)
 
     def _fill(self, segments: np.ndarray, rows: np.ndarray) -> None:
-        present, first, counts = np.unique(segments, return_index=True, return_counts=True)
+        """`segments` are in rising order, one for each row."""
+        ends = segments.searchsorted(np.arange(len(self._bounds)))
+        present = np.flatnonzero(ends[1:] > ends[:-1])
         blocks = np.empty(len(present), BLOCK)
-        blocks["first"], blocks["last"] = first, first + counts
+        blocks["first"], blocks["last"] = ends[present], ends[present + 1]
         blocks["first_column"], blocks["last_column"] = self._bounds[present], self._bounds[present + 1]
         self._stages.fill(self._points, self.stored, rows, self._rows_by_column, blocks, False)

@@ -42,7 +42,9 @@ def keeps_sums(batch: Batch, beta: np.ndarray) -> np.ndarray:
     drift = np.abs(np.add.reduceat(change, firsts))
     if batch.groups > 1:
         drift += np.abs(np.add.reduceat(change * batch.second_group, firsts))
-    return drift <= _DRIFT_SHARE * np.add.reduceat(np.abs(beta) + np.abs(batch.start), firsts)
+    # In place, since fresh memory costs a large batch more than the sums do.
+    mass = sum(np.add.reduceat(np.abs(each, out=change), firsts) for each in (beta, batch.start))
+    return drift <= _DRIFT_SHARE * mass
 
 
 def lacks_margin(reports: np.ndarray) -> np.ndarray:

@@ -73,7 +73,7 @@ class Rescues:
             allowed[self._margins.suspect(problems, status, steps) & (sizes > _LEAST_DENSE)] = 0
         return _LEAST_STEPS + allowed
 
-    def attempt(self, problem: int, betas: np.ndarray, gradients: np.ndarray, report: np.void) -> State:
+    def attempt(self, problem: int, betas: np.ndarray, gradients: np.ndarray, report: np.void) -> int:
         """Change a SLOW problem's part of `betas`, if that lowers its objective. Returns its state."""
         on_device = self._on_device[problem]
         with self._data.backend.linear_algebra() if on_device else host_algebra() as algebra:
@@ -84,7 +84,7 @@ class Rescues:
 
     def _attempt(
         self, algebra: Algebra, problem: int, betas: np.ndarray, gradients: np.ndarray, report: np.void
-    ) -> State:
+    ) -> int:
         one, first = self._batch.take(np.array([problem])), self._batch.offsets[problem]
         resolution = 0.0
         if self._margins and one.sizes[0] > _LEAST_DENSE:

@@ -9,15 +9,13 @@ from .log import WaveLog
 from .states import State
 from .working_sets import WorkingSets
 
-_RUNNING = int(State.RUNNING)  # NumPy takes five times as long to compare with the member itself
-
 
 def run_rounds(
     working_sets: WorkingSets, gradient: Gradient, certificate: Certificate, limits: StepLimits, log: WaveLog
 ) -> None:
     """Take the problems of one wave from RUNNING to another state. Each stage serves all of them at once."""
     states = log.states
-    while len(running := np.flatnonzero(states == _RUNNING)):
+    while len(running := np.flatnonzero(states == State.RUNNING)):
         live = running
         while len(live):
             steps_left = limits.steps_left(live)
@@ -33,7 +31,7 @@ def run_rounds(
             certificate.follow_margin(live, status)
             states[moved] = limits.check(moved, gradient.status.take(moved))
 
-            live = moved[states[moved] == _RUNNING]
+            live = moved[states[moved] == State.RUNNING]
             gradient.shrink(live)
 
         states[running] = certificate.certify(running, states[running], limits.steps_left(running))

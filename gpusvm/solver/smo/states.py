@@ -1,9 +1,9 @@
 """The states of a problem within a solve. The ladder turns the last of them into an ending."""
 
-from enum import IntEnum
 
+class State:
+    """Plain numbers: NumPy takes five times as long to compare an array with the member of an enum."""
 
-class State(IntEnum):
     RUNNING = 0
     OPTIMAL = 1  # the float64 gradient is within the tolerance
     STALLED = 2  # this precision gains no more

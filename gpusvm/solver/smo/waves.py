@@ -96,8 +96,10 @@ def most_blocks(data: TrainingData, batch: Batch, capacity: int, itemsize: int, 
 
 
 def flags_of(beta: np.ndarray, lower: np.ndarray, upper: np.ndarray, second_group: np.ndarray) -> np.ndarray:
-    flags = (beta < upper) * np.uint8(CAN_RISE) | (beta > lower) * np.uint8(CAN_FALL)
-    return flags | second_group * np.uint8(SECOND_GROUP)
+    can_rise, can_fall, is_second = (
+        each.view(np.uint8) for each in (beta < upper, beta > lower, second_group)
+    )
+    return can_rise * CAN_RISE | can_fall * CAN_FALL | is_second * SECOND_GROUP
 
 
 def first_status(sizes: np.ndarray, groups: int) -> np.ndarray:
