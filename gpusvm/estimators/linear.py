@@ -60,7 +60,7 @@ class LinearSVM(BaseSVM):
         """scikit-learn's refusals, in its words. Beyond these, `dual` has no effect."""
         is_squared, is_l1 = self._primal.is_squared, self._primal.is_l1
         if is_l1 and not is_squared:
-            fault, cure = "is not supported", "Use loss='squared_hinge'"
+            fault, cure = f"is not supported, with dual={self.dual} or otherwise", "Use loss='squared_hinge'"
         elif self.dual != "auto" and (is_l1 if self.dual else not is_squared):
             fault, cure = f"are not supported when dual={self.dual}", "Use dual='auto'"
         else:
@@ -127,14 +127,14 @@ class LinearSVM(BaseSVM):
 
     @property
     def n_iter_(self) -> int:
-        """The most Newton steps of any output."""
+        """The most steps of any output."""
         return int(self.model_.summaries["steps"].max())
 
 
 class LinearSVC(LinearSVM, BaseClassifier):
     """Linear classification, with the parameters, attributes and optimum of `sklearn.svm.LinearSVC`.
 
-    A fit ends once its duality gap is at most `tol` times its objective. `max_iter` counts Newton steps.
+    A fit ends once its duality gap is at most `tol` times its objective. `max_iter` counts its steps.
     `probability`, `device`, `max_time`, `memory_limit` and `n_jobs` are as in `SVC`.
     """
 

@@ -7,10 +7,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import gpusvm
 
 ESTIMATORS = [gpusvm.SVC(), gpusvm.NuSVC(), gpusvm.SVR(), gpusvm.NuSVR(), gpusvm.OneClassSVM()]
+ESTIMATORS += [gpusvm.LinearSVC(), gpusvm.LinearSVR()]
 
 
 def excuses(estimator):
-    reason = "It asks for 1e-7 from a fit at tol=1e-3, and gamma='scale' does not count weights."
+    reason = "It asks for 1e-7 from a fit at the default tol, and gamma='scale' does not count weights."
     excused = {f"check_sample_weight_equivalence_on_{layout}_data": reason for layout in ("dense", "sparse")}
     if isinstance(estimator, gpusvm.NuSVC):
         excused["check_class_weight_classifiers"] = "Weights of 1000 and 0.0001 make nu=0.5 infeasible."

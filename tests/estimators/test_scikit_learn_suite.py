@@ -1,4 +1,4 @@
-"""scikit-learn's own tests of its kernel SVMs, from the installed package, on our classes."""
+"""scikit-learn's own tests of its SVMs, from the installed package, on our classes."""
 
 import importlib.util
 import inspect
@@ -8,9 +8,7 @@ from unittest import mock
 import pytest
 from sklearn import svm
 
-import gpusvm
-
-OURS = {name: getattr(gpusvm, name) for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")}
+from gpusvm.estimators import ESTIMATORS as OURS
 
 #: The tests that must fail, and why. docs/migrating.md lists the same differences for users.
 _TWO_PATHS = "It wants a linear and a precomputed fit at tol=1e-3 to agree to 1e-6; they agree to about tol."
@@ -23,6 +21,8 @@ DIFFERENCES = {
     "test_svm_svc_raises_error_internal_representation": "It overwrites the private _n_support.",
     "test_svm_probability_raises_futurewarning": "probability=True is not deprecated here.",
     "test_svm_svc_nusvc_probA_probB_deprecated": "probA_ and probB_ are not deprecated here.",
+    "test_svm_linearsvc_crammer_singer": "Crammer-Singer is refused.",
+    "test_svm_linear_svm_convergence_warnings": "It wants LIBLINEAR's steps, and its name in a warning.",
 }
 
 
@@ -31,7 +31,7 @@ def _swapped():
 
 
 def _adopt(module_name):
-    """Run a fresh copy of the module, and take over each test that names one of the five classes."""
+    """Run a fresh copy of the module, and take over each test that names one of our classes."""
     spec = importlib.util.find_spec(f"sklearn.svm.tests.{module_name}")
     module = importlib.util.module_from_spec(spec)
     with _swapped():
@@ -57,6 +57,9 @@ def our_classes(request):
     if "negative dimensions" in str(wanted):
         reason = "Older versions want NumPy's accidental message where NuSVC has no positive weight."
         request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+    if request.node.name == "test_svm_linearsvm_liblinear_sample_weight[LinearSVC-params0]":
+        reason = "Its L1 problem has many optima, and rounding picks another when the rows are shuffled."
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=False))
     with _swapped():
         yield
 

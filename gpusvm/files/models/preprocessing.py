@@ -132,7 +132,7 @@ def restored_target_scaling(part: Part, regressor: Any) -> TransformedTargetRegr
     part.choice("type", ["TransformedTargetRegressor"])
     stored = Part(part.value("transformer", dict), part.arrays)
     stored.choice("type", _TARGET_SCALERS)
-    scaler = restored_step(stored, outputs := len(svm_of(regressor).intercept_))
+    scaler = restored_step(stored, outputs := len(svm_of(regressor).model_.summaries))
     scaler.n_features_in_ = outputs
     # A token fit sets what scikit-learn keeps in private: whether predictions are a vector or a column.
     model = TransformedTargetRegressor(DummyRegressor())
