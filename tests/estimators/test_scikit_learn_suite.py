@@ -22,6 +22,7 @@ DIFFERENCES = {
     "test_svm_probability_raises_futurewarning": "probability=True is not deprecated here.",
     "test_svm_svc_nusvc_probA_probB_deprecated": "probA_ and probB_ are not deprecated here.",
     "test_svm_linearsvc_crammer_singer": "Crammer-Singer is refused.",
+    "test_svm_crammer_singer_binary": "Crammer-Singer is refused.",
     "test_svm_linear_svm_convergence_warnings": "It wants LIBLINEAR's steps, and its name in a warning.",
 }
 
