@@ -278,6 +278,20 @@ def test_jobs_take_turns_in_little_scratch_memory(backend, rng, monkeypatch, is_
             check_squares(backend, case, coefficients)
 
 
+@both_forms
+def test_scratch_memory_keeps_to_its_share(emulator, rng, is_sparse):
+    backend, room = open_backend("cuda"), 1 << 20
+    backend.load(np.ones((1, 1)), None, room)
+    case = draw(backend, rng, [20_000, *[600] * 20], 60, is_sparse)
+    coefficients = backend.upload(mostly_zero(rng, len(case.bounds)))
+    emulator.peak = before = emulator.allocated
+    backend.linear.sums(case.points, case.variables, case.jobs, coefficients)
+    backend.linear.squares(case.points, case.variables, case.jobs, coefficients)
+    assert emulator.peak - before <= room / 2
+    backend.release_scratch()
+    assert emulator.allocated == before
+
+
 def test_more_jobs_than_a_grid_is_tall(device, rng):
     backend = open_backend(device)
     case = draw(backend, rng, np.arange(66_000) % 100 == 99, width=1, intercepts=0)

@@ -127,7 +127,7 @@ class CudaBackend:
     ) -> tuple[Points, int]:
         # A memory plan gives scratch memory half as much as the rows. Panels may take half of that.
         self._products.room = min(self._products.room, room // 4)
-        self.linear.room = min(self.linear.room, room // 4)
+        self.linear.room = min(self.linear.room, room // 8)  # for each of up to four arrays
         return loading.load(self._allocating(), X, center, room, like)
 
     def load_gram(self, K: Matrix, room: int) -> tuple[Points, Cache, int]:

@@ -18,7 +18,7 @@ _THREADS, _TOTAL_THREADS = 256, 128
 _BLOCKS = 1024
 # The least length at which a job is cut: a few variables for each thread, to outweigh the block's reduction.
 _SEGMENT = 512
-# A job's segments have at most this much, unless one is larger. That fits an H100's 50 MB cache.
+# Partial results of this size stay in an H100's second-level cache, which has 50 MB.
 _SCRATCH_BYTES = 32 << 20
 # Sparse rows are cut only to spread the atomics of a common feature over this many addresses.
 _SPARSE_SEGMENTS = 64
@@ -54,7 +54,7 @@ class CudaLinearStages:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._launch, self._reserved = workspace, workspace.launch, workspace.reserved
         self._cuts: dict[str, _Cut] = {}
-        #: Bytes for the jobs that run at once. It does not affect their results.
+        #: Bytes for the segments that run at once. One that is larger runs alone.
         self.room = _SCRATCH_BYTES
 
     def release(self) -> None:
@@ -64,21 +64,23 @@ class CudaLinearStages:
         return self._workspace.staged(f"linear {name}", array.ravel(), 0)
 
     def _cut(self, stage: str, jobs: np.ndarray, length: int, most: int) -> _Cut:
-        """Into 1 to `most` segments each. A stage's ranges are sent only if they change."""
+        """Into 1 to `most` segments each. Only ranges that no stage had last are sent."""
         key = length, most, jobs["first"].tobytes(), jobs["last"].tobytes()
-        if stage not in self._cuts or self._cuts[stage].key != key:
-            self._cuts.pop(stage, None)
-            lengths = jobs["last"] - jobs["first"]
-            counts = np.clip(-(-lengths // length), 1, max(most, 1))
-            offsets = np.concatenate([[0], counts.cumsum()])
-            segments = np.empty(offsets[-1], dtype_of("Segment", ""))
-            segments["job"] = job = np.arange(len(jobs)).repeat(counts)
-            turns = np.arange(len(job)) - offsets[job]
-            for end, turn in ("first", turns), ("last", turns + 1):
-                segments[end] = jobs["first"][job] + lengths[job] * turn // counts[job]
-            staged = self._staged(f"{stage} offsets", offsets), self._staged(f"{stage} segments", segments)
-            longest = (segments["last"] - segments["first"]).max(initial=0)
-            self._cuts[stage] = _Cut(key, offsets, *staged, int(longest))
+        for cut in self._cuts.values():
+            if cut.key == key:
+                return cut
+        self._cuts.pop(stage, None)  # its memory is about to be reused
+        lengths = jobs["last"] - jobs["first"]
+        counts = np.clip(-(-lengths // length), 1, max(most, 1))
+        offsets = np.concatenate([[0], counts.cumsum()])
+        segments = np.empty(offsets[-1], dtype_of("Segment", ""))
+        segments["job"] = job = np.arange(len(jobs)).repeat(counts)
+        turns = np.arange(len(job)) - offsets[job]
+        for end, turn in ("first", turns), ("last", turns + 1):
+            segments[end] = jobs["first"][job] + lengths[job] * turn // counts[job]
+        staged = self._staged(f"{stage} offsets", offsets), self._staged(f"{stage} segments", segments)
+        longest = (segments["last"] - segments["first"]).max(initial=0)
+        self._cuts[stage] = _Cut(key, offsets, *staged, int(longest))
         return self._cuts[stage]
 
     def _summed(
@@ -136,7 +138,7 @@ class CudaLinearStages:
     def _sparse_sums(self, jobs: np.ndarray, size: int, terms: dict[str, object]) -> np.ndarray:
         fixed_sum = dtype_of("FixedSum", "")
         entry_bytes = fixed_sum.itemsize + 8
-        most = min(_SPARSE_SEGMENTS, _SCRATCH_BYTES // (entry_bytes * size))
+        most = min(_SPARSE_SEGMENTS, self.room // (entry_bytes * size))
         cut = self._cut("sums", jobs, max(_SEGMENT, size), most)
 
         def launch(segments: DeviceArray, partials: DeviceArray) -> None:
@@ -171,7 +173,7 @@ class CudaLinearStages:
                 partials=partials,
             )  # fmt: skip
 
-        most = min(blocks(_BLOCKS, tiles * (tiles + 1) // 2), _SCRATCH_BYTES // (8 * size**2))
+        most = min(blocks(_BLOCKS, tiles * (tiles + 1) // 2), self.room // (8 * size**2))
         totals = self._summed(self._cut("squares", jobs, _SEGMENT, most), size**2, launch)
         return totals.reshape(-1, size, size)
 
