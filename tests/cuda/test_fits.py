@@ -69,7 +69,11 @@ def rounds_of(emulator, X, y, **options):
 
 @pytest.mark.parametrize("count", [700, 1400])
 @pytest.mark.parametrize("source", ["recomputed", "linear", "row cache"])
-def test_a_round_is_a_few_launches_and_one_wait(emulator, override, small_working_sets, source, count):
+def test_a_round_is_a_few_launches_and_one_wait(
+    emulator, override, monkeypatch, small_working_sets, source, count
+):
+    # A start from Newton's method would leave a linear problem hardly any rounds.
+    monkeypatch.setattr("gpusvm.solver.linear.batches._LEAST_VARIABLES", count + 1)
     override(storage="rows" if source == "row cache" else "none", profile={"queued_rounds": 0})
     X, y = blobs(count, 190 if source == "row cache" else 4)
     rounds = rounds_of(emulator, X, y, kernel="linear" if source == "linear" else "rbf")
