@@ -113,7 +113,8 @@ class Recorder(CpuBackend):
             return np.asarray(np.memmap(file, dtype, "w+", shape=size))
 
     def read(self, array: np.ndarray) -> np.ndarray:
-        self._reads.append(array.tobytes())
+        if array.size:  # an empty read never reaches a GPU
+            self._reads.append(array.tobytes())
         return super().read(array)
 
     def load(self, X: Any, center: Any, room: int, like: Any = None) -> tuple[Any, int]:

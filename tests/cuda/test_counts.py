@@ -25,3 +25,10 @@ def test_a_replay_counts_what_an_emulated_fit_does(name):
     assert (found["rounds"], found["model_uploads"]) == (summaries["rounds"].max(), 1)
     assert 0 < found["estimated_float64_share"] < 1
     assert f"| {name} | {found['rounds']} |" in report._counts({name: found})
+
+
+def test_a_replay_follows_rounds_of_blocks(override, trace):
+    override(ordered_from=100, profile={"capacity": 128, "first_width": 128})
+    workload = workloads.Workload("local", lambda: workloads.clusters(1500, 3, 2), "SVC", {"gamma": 30.0})
+    assert counts.count(workload, repeats=1)["rounds"] > 0
+    assert trace.of("blocks")
