@@ -24,9 +24,12 @@ _HEALTHY_STEPS = 40  # for each variable; the benchmark's fits take fewer
 _LEAST_DENSE, _MOST_DENSE, _MOST_FACTORED_WORK = 400, 3000, 2e10
 # For each entry of the matrix or the factor: itself, a scaled or shifted copy, and their temporaries.
 _DENSE_BYTES, _FACTOR_BYTES = 40, 24
-# The search for a vanishing margin takes a rescue only if its variables times the rows that it takes to show
-# their low rank are at most this. That admits 400 rows for the largest rescue, and all of 1,100.
+# The search for a vanishing margin takes a rescue only if a sample shows a low rank. The sample's rows times
+# the problem's are at most this: all of 1,100, and 400 from 3,000 on.
 _CHEAP_ENTRIES = _LEAST_DENSE * _MOST_DENSE
+# Such a rescue is sized for this many undecided variables, and the search may end after that many of them.
+# On drawn problems, larger or further rescues found no more margins.
+_SEARCH_UNDECIDED, _SEARCH_RESCUES = 500, 5
 
 
 def largest_mass(data: TrainingData, batch: Batch) -> np.ndarray:
@@ -91,9 +94,13 @@ class Rescues:
             if self._margins.is_flat(problem, report):
                 return State.NO_MARGIN
             resolution = self._margins.take_suspect(problem)
-            if resolution and not self._has_low_rank(algebra, problem, one, resolution):
-                has_ended = self._margins.give_up(problem, betas, gradients, report)
-                return State.OUT_OF_STEPS if has_ended else State.RUNNING
+            if resolution:
+                is_cheap = self._has_low_rank(algebra, problem, one, resolution)
+                has_hope = is_cheap and self._counts[problem] < _SEARCH_RESCUES
+                if not has_hope and self._margins.give_up(problem, betas, gradients, report):
+                    return State.OUT_OF_STEPS
+                if not is_cheap:
+                    return State.RUNNING
         by_smo = max(self._objectives[problem] - report["objective"], 0) if self._counts[problem] else 0
         rounding, delay = 2 * LIKELY_SHARE * report["objective_error"], self._delays[problem]
         # A stall shows in the objective: the violation wanders.
@@ -166,7 +173,7 @@ class Rescues:
 
         # How hard its gradient presses a variable against its bound. It is negative for a violator.
         pressure = np.where(beta <= lower, excess, np.where(beta >= upper, -excess, -np.inf))[movable]
-        undecided = np.array(len(movable) if resolution else np.count_nonzero(pressure <= 0))
+        undecided = np.array(_SEARCH_UNDECIDED if resolution else np.count_nonzero(pressure <= 0))
         size = int(self._dense_size(np.array(len(movable)), undecided, problem.hard_margins())[0])
         if size < 2:
             return movable, None
