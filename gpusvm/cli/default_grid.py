@@ -8,7 +8,7 @@ from sklearn.base import clone, is_regressor
 from sklearn.pipeline import Pipeline
 
 from ..estimators.linear import LinearSVM
-from ..estimators.training_input import TrainingInput
+from ..estimators.training_input import TrainingInput, scale_gamma
 from ..files.data.dataset import Dataset
 from ..files.data.labels import target_spread
 from ..files.models.steps import svm_of
@@ -27,7 +27,7 @@ def _typical_gamma(model: Any, data: Dataset) -> float:
     """About what gamma="scale" comes to. It only places the grid, and no fit sees it."""
     X = data.X[:: math.ceil(data.n_rows / _SAMPLE_ROWS)]
     X = clone(model[:-1]).fit_transform(X) if isinstance(model, Pipeline) else X
-    return TrainingInput(X, svm_of(model)).gamma("scale", np.arange(X.shape[0]))
+    return scale_gamma(X.shape[1], TrainingInput(X, svm_of(model)).variance(np.arange(X.shape[0])))
 
 
 def default_grid(model: Any, data: Dataset) -> dict[str, list[float]]:

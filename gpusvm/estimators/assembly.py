@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..kernels import Kernel
+from ..matrices import columns_in_use
 from ..prediction import ROUND, SUMMARY, ClassDecoder, Expansion, Model
 from ..problems import held_out_decisions, scales_and_intercepts
 from ..solver import Batch, Ending, Solution, TrainingData
@@ -49,10 +50,10 @@ def outcome_of(planned: PlannedBatch, solution: Solution, data: TrainingData) ->
     scales, intercepts = scales_and_intercepts(batch, solution)
     violation_bound = float(((reports["violation"] + 2 * reports["error"]) * scales).max())
     if planned.held_out:
-        sigmoids = planned.sigmoids(held_out_decisions(batch, solution))
+        sigmoids = planned.held_out_with(held_out_decisions(batch, solution)).sigmoids(outputs)
         batch, solution = batch.take(np.arange(outputs)), solution.of_problems(batch, 0, outputs)
         scales, intercepts = scales[:outputs], intercepts[:outputs]
-    summaries = _summaries(batch, solution, scales)
+    summaries = summaries_of(batch, solution, scales)
     summaries["ending"] = reports["ending"].reshape(-1, outputs).max(axis=0)  # a fold's counts too
     no_margins = int(np.count_nonzero(scales == 0))
     outcome = Outcome(
@@ -86,7 +87,7 @@ def outcome_of(planned: PlannedBatch, solution: Solution, data: TrainingData) ->
     )
 
 
-def _summaries(batch: Batch, solution: Solution, scales: np.ndarray) -> np.ndarray:
+def summaries_of(batch: Batch, solution: Solution, scales: np.ndarray) -> np.ndarray:
     """The figures of the model as it is used: ν-SVC's are those of the C-SVC that it equals."""
     reports, starts = solution.reports, batch.offsets[:-1]
     summaries = np.zeros(len(batch), SUMMARY)
@@ -118,7 +119,7 @@ def coefficients_by_row(outcomes: Sequence[Outcome], rows: int) -> sparse.csr_ar
     return sparse.csr_array(arrays, shape=(len(starts) - 1, rows)).sorted_indices()
 
 
-def _history(outcomes: Sequence[Outcome], summaries: np.ndarray) -> np.ndarray:
+def history_of(outcomes: Sequence[Outcome], summaries: np.ndarray) -> np.ndarray:
     rounds = int(summaries["rounds"].max())
     history = np.zeros(rounds + 1, ROUND)
     for entries in (outcome.history for outcome in outcomes):
@@ -173,14 +174,14 @@ def _of_rows(
 
 
 def _of_weights(
-    plan: Plan, outcomes: Sequence[Outcome]
+    inputs: TrainingInput, plan: Plan, outcomes: Sequence[Outcome]
 ) -> tuple[Expansion, np.ndarray, np.ndarray, np.ndarray]:
     """As `_of_rows`, where no vector is a training row."""
-    parts = [outcome.weights for outcome in outcomes]
-    is_sparse = any(map(sparse.issparse, parts))
-    weights = (
-        sparse.vstack([*map(sparse.csr_array, parts)], "csr") if is_sparse else _joined(outcomes, "weights")
-    )
+    weights = _joined(outcomes, "weights")
+    if (columns := columns_in_use(inputs.matrix)) is not None:  # the solver saw only those
+        weights = sparse.csr_array(weights[:, : len(columns)])
+        arrays = weights.data, columns[weights.indices], weights.indptr
+        weights = sparse.csr_array(arrays, (weights.shape[0], inputs.matrix.shape[1]))
     counts = np.zeros(plan.task_set.strata.max() + 1, np.int32)
     expansion, outputs = Expansion.of_weights(weights, _joined(outcomes, "intercepts")), weights.shape[0]
     return expansion, np.full(outputs, -1, np.int32), counts, np.zeros(outputs, bool)
@@ -196,7 +197,9 @@ def assemble(
     """The model of a fit on the input's rows `training`, as if it had no others."""
     summaries, decoder = _joined(outcomes, "summaries"), plan.decoder
     expansion, support, counts, bounded = (
-        _of_weights(plan, outcomes) if plan.is_primal else _of_rows(inputs, training, kernel, plan, outcomes)
+        _of_weights(inputs, plan, outcomes)
+        if plan.is_primal
+        else _of_rows(inputs, training, kernel, plan, outcomes)
     )
     is_gram = kernel is None and not inputs.callable_kernel
     row_shape = (len(training),) if is_gram else getattr(inputs.X, "shape", ())[1:]
@@ -215,7 +218,7 @@ def assemble(
         rows_seen=len(training),
         device=outcomes[0].device,
         summaries=summaries,
-        history=_history(outcomes, summaries),
+        history=history_of(outcomes, summaries),
         callable_kernel=inputs.callable_kernel,
     )
 

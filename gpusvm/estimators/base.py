@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from ..matrices import checked_matrix
@@ -22,17 +23,21 @@ from .assembly import Outcome, assemble
 from .attributes import FittedAttributes
 from .endings import require_a_model, unconverged_message
 from .growing_samples import Solved
+from .outline import Outline, Tally
+from .partitioned.fitting import PartitionedFit
+from .partitioned.sources import partitions_of
 from .plan import Plan
 from .progress import ShowStatus, status_display
 from .targets import checked_weights, host_array
-from .tracking import Tracker
+from .tasks import TaskSet
+from .tracking import Tracker, status_of_weights
 from .training import DataOptions, PlanSolver
 from .training_input import TrainingInput
 from .workers import placement
 
 
 class BaseSVM(FittedAttributes, BaseEstimator):
-    """A subclass stores its parameters, says what its tasks are in `_plan`, and gives `_formulate`."""
+    """A subclass stores its parameters, and gives `_checked_y`, `_outline` and `_formulate`."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "tol": [Interval(Real, 0.0, None, closed="neither")],
@@ -69,24 +74,44 @@ class BaseSVM(FittedAttributes, BaseEstimator):
         check_parameters(self)
         self._check_combination()
         deadline = Deadline(self.max_time or math.inf)
+        fit = self._fit_in_partitions if self._fits_in_partitions(X) else self._fit_at_once
+        with status_display("training", self.verbose) as show:
+            settings = replace(self._settings(), deadline=deadline)
+            warning = fit(X, y, sample_weight, settings, show if self.verbose else None)
+        if warning:
+            is_converged = self._model.ending == Ending.CONVERGED
+            warnings.warn(warning, UserWarning if is_converged else ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _fit_at_once(
+        self, X: Any, y: Any, sample_weight: Any, settings: Settings, show: ShowStatus | None
+    ) -> str | None:
+        """Become fitted, and return any warning."""
         inputs = TrainingInput(X, self, is_loaded_next=not (self.n_jobs or self.max_time))
         rows = np.arange(inputs.count, dtype=np.int32)
         weights = checked_weights(sample_weight, inputs.count)
         plan = self._plan(inputs, rows, host_array(y), weights)
-        with status_display("training", self.verbose) as show:
-            settings = replace(self._settings(), deadline=deadline)
-            solved = self._solve(inputs, plan, weights, settings, show if self.verbose else None)
+        solved = self._solve(inputs, plan, weights, settings, show)
         self._conclude(X, inputs, plan, weights, solved)
-
         if self._model.ending != Ending.CONVERGED:
-            warnings.warn(
-                unconverged_message(self, inputs, self.model_, solved.outcomes),
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-        elif doubt := self._doubt(plan, solved.outcomes):
-            warnings.warn(doubt, stacklevel=2)
-        return self
+            return unconverged_message(self, inputs.matrix, self.model_, solved.outcomes)
+        return self._doubt(plan.task_set, solved.outcomes)
+
+    def _fits_in_partitions(self, X: Any) -> bool:
+        raise NotImplementedError
+
+    def _fit_in_partitions(
+        self, X: Any, y: Any, sample_weight: Any, settings: Settings, show: ShowStatus | None
+    ) -> str | None:
+        """As `_fit_at_once`."""
+        if show:
+            settings = replace(settings, progress=lambda state: show(status_of_weights(state)))
+        fit = PartitionedFit(self, partitions_of(self, X, y, sample_weight), settings)
+        model, outcome, sample = fit.run()
+        self._adopt(model, X)
+        if model.ending != Ending.CONVERGED:
+            return unconverged_message(self, model.expansion.vectors if sample else None, model, [outcome])
+        return self._doubt(sample, [outcome]) if sample else None
 
     def _solve(
         self,
@@ -126,19 +151,50 @@ class BaseSVM(FittedAttributes, BaseEstimator):
 
     def _plan(self, inputs: TrainingInput, rows: np.ndarray, y: Any, weights: np.ndarray) -> Plan:
         """Check `y`, and plan a fit on `rows` of the input. `y` and `weights` are for those rows alone."""
+        tally, targets = self._tally(self._checked_y(y, len(rows)), weights)
+        outline = self._outline(tally)
+        gamma = self._gamma_from(inputs.matrix.shape[1], lambda: inputs.variance(rows))
+        plan = Plan(
+            outline.weighted(outline.task_set(rows, targets, weights)), self._formulate, gamma,
+            outline.decoder, outline.variables_per_row, is_primal=self._primal is not None,
+        )  # fmt: skip
+        if not self._holds_out:
+            return plan
+        by_row = np.zeros(inputs.count)
+        by_row[rows] = weights
+        return plan.calibrated(by_row, self._random())
+
+    @property
+    def _holds_out(self) -> bool:
+        """Whether a fit needs the decision values of folds."""
+        return False
+
+    def _random(self) -> np.random.RandomState:
+        """Fits repeat by default."""
+        return check_random_state(getattr(self, "random_state", None) or 0)
+
+    def _checked_y(self, y: Any, count: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def _tally(self, y: np.ndarray, weights: np.ndarray) -> tuple[Tally, np.ndarray]:
+        """Of some rows, with their targets. Unless there are classes, only the number of columns counts."""
+        return Tally(None, np.zeros(y.shape[1]), np.zeros(y.shape[1])), y
+
+    def _outline(self, tally: Tally) -> Outline:
+        """Raises a ValueError if the rows of `tally` allow no fit."""
         raise NotImplementedError
 
     def _formulate(self, tasks: Tasks, gamma: float) -> Batch:
         raise NotImplementedError
 
-    def _doubt(self, plan: Plan, outcomes: list[Outcome]) -> str | None:
+    def _doubt(self, tasks: TaskSet, outcomes: list[Outcome]) -> str | None:
         """A warning about a model that is optimal, but unlikely to be what the user wants."""
         return None
 
     def _data_options(self) -> DataOptions:
         raise NotImplementedError
 
-    def _gamma_for(self, inputs: TrainingInput, rows: np.ndarray) -> float:
+    def _gamma_from(self, width: int, variance: Callable[[], float]) -> float:
         return 1.0
 
     def _settings(self, progress: Callable[[Progress], None] | None = None) -> Settings:

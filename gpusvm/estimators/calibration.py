@@ -1,9 +1,10 @@
 """Probabilities: Platt's sigmoid for each output, fitted on held-out folds."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import expit
-
-from ..problems import Tasks
 
 #: Folds for the rows that are never left out: too rare, so that fold 0 scores them as it is, or not needed.
 RARE, SPARE = -1, -2
@@ -15,21 +16,46 @@ _LEAST_SLOPE = 1e-6  # any positive slope keeps the order of the decision values
 _NEWTON_STEPS = 60  # a guard, like LIBSVM's 100
 
 
+class HeldOut(NamedTuple):
+    """Rows that folds held out, once for each output that they belong to."""
+
+    owners: np.ndarray  # the output
+    targets: np.ndarray
+    weights: np.ndarray
+    decisions: np.ndarray
+
+    def where(self, keep: np.ndarray) -> "HeldOut":
+        return HeldOut(*(field[keep] for field in self))
+
+    @staticmethod
+    def joined(parts: Sequence["HeldOut"]) -> "HeldOut":
+        return HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def sigmoids(self, outputs: int) -> np.ndarray:
+        return fit_sigmoids(self, outputs)
+
+
+def fold_count(rows: int) -> int:
+    return 2 if rows > _MANY_ROWS else 5
+
+
 def calibration_folds(
-    labels: np.ndarray, taking_part: np.ndarray, random: np.random.RandomState
+    labels: np.ndarray, taking_part: np.ndarray, random: np.random.RandomState, all_rows: int = 0
 ) -> np.ndarray:
-    """Stratified folds of the rows that take part. No fold trains without a class."""
+    """Stratified folds, of rows that may be a part of `all_rows`. No fold trains without a class."""
     shuffled = random.permutation(taking_part)
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     by_class = by_class[np.bincount(labels[by_class])[labels[by_class]] > 1]
     folds = np.full(len(labels), RARE, np.int8)
-    folds[by_class] = np.resize([0, 1, SPARE] if len(by_class) > _MANY_ROWS else range(5), len(by_class))
+    pattern = [0, 1, SPARE] if fold_count(all_rows or len(by_class)) == 2 else range(5)
+    folds[by_class] = np.resize(pattern, len(by_class))
     return folds
 
 
-def fit_sigmoids(held_out: Tasks, decisions: np.ndarray, owners: np.ndarray, outputs: int) -> np.ndarray:
+def fit_sigmoids(held_out: HeldOut, outputs: int) -> np.ndarray:
     """Each output's slope and offset by weighted maximum likelihood. The slope is always positive."""
-    counts = np.bincount(owners, minlength=outputs)
+    owners, decisions = held_out.owners, held_out.decisions
+    counts = np.maximum(np.bincount(owners, minlength=outputs), 1)
     means = np.bincount(owners, decisions, outputs) / counts
     standard = decisions - means[owners]
     spreads = np.sqrt(np.bincount(owners, standard**2, outputs) / counts)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state, compute_class_weight
+from sklearn.utils import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
 from .. import problems
@@ -17,10 +17,9 @@ from ..sklearn_compat import StrOptions
 from ..solver import Batch
 from .base import BaseSVM
 from .kernel_base import C_RANGE, NU_RANGE, KernelSVM
-from .plan import Plan
-from .targets import checked_labels, encode_classes
-from .tasks import ColumnTasks, PairTasks, TaskSet, code_book, column_tasks
-from .training_input import TrainingInput
+from .outline import Outline, Tally
+from .targets import checked_labels, distinct_labels, require_classes
+from .tasks import code_book
 
 _NO_CODE = np.empty((0, 0), np.int8)
 
@@ -40,8 +39,8 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         "random_state": ["random_state"],
     }
     _one_class_left = "Invalid input - all samples with positive weights belong to the same class."
-    #: In LIBLINEAR a class's weight counts only in its own task against the rest, and a decision value of 0
-    #: is for the first of two classes.
+    #: In LIBLINEAR a class's weight counts only in its own task against the rest, "balanced" goes by the
+    #: sample weights and not the rows, and a decision value of 0 is for the first of two classes.
     _like_liblinear = False
 
     probability: bool | str
@@ -66,35 +65,37 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     def _calibrates(self) -> bool:
         return bool(self.probability) and self.probability != "deprecated"
 
-    def _random(self) -> np.random.RandomState:
-        return check_random_state(
-            0 if self.random_state is None else self.random_state
-        )  # fits repeat by default
+    @property
+    def _holds_out(self) -> bool:
+        return self._calibrates
 
-    def _class_weights(self, classes: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _class_weights(self, classes: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """From each class's rows, and the sum of their weights."""
         if self.class_weight is None:
             return np.ones(len(classes))
-        factors = compute_class_weight(self.class_weight, classes=classes, y=y)
+        if self.class_weight == "balanced":
+            sizes = weights if self._like_liblinear else counts
+            return sizes.sum() / (np.count_nonzero(sizes) * np.where(sizes > 0, sizes, np.inf))
+        factors = compute_class_weight(self.class_weight, classes=classes, y=classes)
         if not (np.isfinite(factors) & (factors >= 0)).all():
             raise ValueError(f"class_weight must hold finite weights of 0 or more; got {self.class_weight}.")
         return factors
 
-    def _plan(self, inputs: TrainingInput, rows: np.ndarray, y: Any, weights: np.ndarray) -> Plan:
-        y, gamma = checked_labels(y, len(rows)), self._gamma_for(inputs, rows)
-        task_set, decoder = (self._label_tasks if y.ndim == 2 else self._class_tasks)(rows, y, weights)
-        plan = Plan(task_set, self._formulate, gamma, decoder)
-        if not self._calibrates:
-            return plan
-        by_row = np.zeros(inputs.count)
-        by_row[rows] = weights
-        return plan.calibrated(by_row, self._random())
+    def _checked_y(self, y: Any, count: int) -> np.ndarray:
+        return checked_labels(y, count)
 
-    def _class_tasks(
-        self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray
-    ) -> tuple[TaskSet, ClassDecoder]:
-        classes, labels = encode_classes(y)
-        class_weights = self._class_weights(classes, y, weights)
-        class_totals = class_weights * np.bincount(labels, weights, len(classes))
+    def _tally(self, y: np.ndarray, weights: np.ndarray) -> tuple[Tally, np.ndarray]:
+        if y.ndim == 2:
+            return Tally.of_columns(y, weights), y
+        classes, counts, labels = distinct_labels(y)
+        return Tally(classes, counts, np.bincount(labels, weights, len(classes))), labels
+
+    def _outline(self, tally: Tally) -> Outline:
+        if (classes := tally.classes) is None:
+            return self._multilabel_outline(tally)
+        require_classes(classes, tally.counts)
+        class_weights = self._class_weights(classes, tally.counts, tally.weights)
+        class_totals = class_weights * tally.weights
         if np.count_nonzero(class_totals) < 2:
             raise ValueError(f"{self._one_class_left} Give positive weights to rows of at least two classes.")
         scheme = self._scheme if len(classes) > 2 else "ovo"
@@ -104,36 +105,22 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         )
         self._require_feasible(class_totals @ (code > 0) if code.size else None, class_totals)
 
-        side_weights = None
-        if self.class_weight is not None and self._like_liblinear and not decoder.by_pairs:
-            side_weights = np.column_stack([np.ones(len(classes)), class_weights])
-        elif self.class_weight is not None:
-            weights = weights * class_weights[labels]
-        if not (keep := weights > 0).all():
-            # One row of each weightless class stays, so that no task is empty.
-            keep[[np.argmax(labels == label) for label in np.flatnonzero(decoder.absent)]] = True
-            rows, labels, weights = rows[keep], labels[keep], weights[keep]
-        if decoder.by_pairs:
-            return PairTasks(rows, weights, labels), decoder
-        return ColumnTasks(
-            rows, weights, labels, code, labels_are_classes=True, side_weights=side_weights
-        ), decoder
+        outputs = code.shape[1] or len(classes) * (len(classes) - 1) // 2
+        if self.class_weight is None:
+            return Outline(decoder, outputs)
+        if self._like_liblinear and not decoder.by_pairs:
+            return Outline(decoder, outputs, side_weights=np.column_stack([np.ones(outputs), class_weights]))
+        return Outline(decoder, outputs, class_factors=class_weights)
 
-    def _label_tasks(
-        self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray
-    ) -> tuple[TaskSet, ClassDecoder]:
-        """Multi-label."""
-        y, count = y.astype(np.int8), y.shape[1]
-        side_weights = np.ones((count, 2))
-        for label, column in enumerate(y.T):
-            sides = np.unique(column) if self.class_weight == "balanced" else np.arange(2)
-            side_weights[label, sides] = self._class_weights(sides, column, weights)
-            costs = weights * side_weights[label, column]
-            self._require_feasible(costs[column > 0].sum(keepdims=True), costs)
+    def _multilabel_outline(self, tally: Tally) -> Outline:
+        count, sides = len(tally.counts), np.arange(2)
+        side_weights = np.array([self._class_weights(sides, *sums) for sums in zip(*tally[1:], strict=True)])
+        for costs in side_weights * tally.weights:
+            self._require_feasible(costs[1:], costs)
         decoder = ClassDecoder(
             "multilabel", np.arange(count), np.ones(count), np.zeros(count, bool), _NO_CODE
         )
-        return replace(column_tasks(rows, weights, 2 * y - 1), side_weights=side_weights), decoder
+        return Outline(decoder, count, side_weights=side_weights)
 
     def _require_feasible(self, positive: np.ndarray | None, weights: np.ndarray) -> None:
         """`positive` is the part of `weights` on each task's positive side, or None for all pairs of them."""

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..backends.protocol import Matrix
 from ..prediction import Model
 from ..solver import Ending
 from .assembly import Outcome
-from .training_input import TrainingInput
 
 _NU_ADVICE = "Raise nu to at least twice the error rate that you expect, or use SVC."
 _SCALING_ADVICE = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
@@ -32,8 +32,10 @@ def require_a_model(ending: Ending) -> None:
         )
 
 
-def _scaling_advice(inputs: TrainingInput, model: Model) -> str:
-    rows = inputs.matrix[np.linspace(0, inputs.count - 1, min(_SAMPLE_ROWS, inputs.count)).astype(int)]
+def _scaling_advice(X: Matrix | None, model: Model) -> str:
+    if X is None:
+        return ""
+    rows = X[np.linspace(0, X.shape[0] - 1, min(_SAMPLE_ROWS, X.shape[0])).astype(int)]
     sizes = np.abs(rows.data[:, None] if sparse.issparse(rows) else rows).astype(float)
     is_unscaled = (
         model.expansion.kernel is not None
@@ -43,15 +45,15 @@ def _scaling_advice(inputs: TrainingInput, model: Model) -> str:
     return f" {_SCALING_ADVICE}" if is_unscaled else ""
 
 
-def _weights_message(svm: Any, inputs: TrainingInput, model: Model) -> str:
+def _weights_message(svm: Any, X: Matrix | None, model: Model) -> str:
     gaps = model.summaries["gap"]
     with np.errstate(divide="ignore", invalid="ignore"):
-        worst = np.max(gaps / (gaps + model.summaries["dual"]), where=gaps != 0, initial=0)
+        worst = np.max(gaps / np.abs(gaps + model.summaries["dual"]), where=gaps != 0, initial=0)
     gap = f"a relative duality gap of {worst:.1g}" if np.isfinite(worst) else "no certificate"
     if model.ending == Ending.PRECISION_FLOOR:
         return (
             f"Stopped at the precision floor: float64 cannot certify tol={svm.tol} on this problem, and the "
-            f"model has {gap}. Raise tol, or lower C.{_scaling_advice(inputs, model)}"
+            f"model has {gap}. Raise tol, or lower C.{_scaling_advice(X, model)}"
         )
     limit = "max_time" if model.ending == Ending.TIME_LIMIT else "max_iter"
     return (
@@ -60,9 +62,10 @@ def _weights_message(svm: Any, inputs: TrainingInput, model: Model) -> str:
     )
 
 
-def unconverged_message(svm: Any, inputs: TrainingInput, model: Model, outcomes: list[Outcome]) -> str:
-    if model.has_weights_alone:
-        return _weights_message(svm, inputs, model)
+def unconverged_message(svm: Any, X: Matrix | None, model: Model, outcomes: list[Outcome]) -> str:
+    """`X` has some training rows, if any are at hand."""
+    if (model.has_weights_alone or model.is_restricted) and not any(o.no_margins for o in outcomes):
+        return _weights_message(svm, X, model)
     if model.ending == Ending.TIME_LIMIT:
         advice, seconds = "Raise max_time for a better one.", svm.last_fit_.unfinished.least_seconds
         if svm.warm_start:
@@ -71,7 +74,7 @@ def unconverged_message(svm: Any, inputs: TrainingInput, model: Model, outcomes:
             advice += f" max_time is too short for any progress, so the next fit may take {seconds:.3g} s."
         return (
             f"Solver terminated early (max_time={svm.max_time}). The model has seen {model.rows_seen:,} of "
-            f"{inputs.count:,} rows, and is usable but not optimal. {advice}"
+            f"{model.shape[0]:,} rows, and is usable but not optimal. {advice}"
         )
     if model.ending == Ending.STEP_LIMIT and svm.max_iter >= 0:  # programs match scikit-learn's words
         return (
@@ -83,7 +86,7 @@ def unconverged_message(svm: Any, inputs: TrainingInput, model: Model, outcomes:
     if model.ending == Ending.STEP_LIMIT:
         return (
             "Solver terminated early (its own step limit; max_iter sets another). "
-            f"To make the problem easier, {milder}.{_scaling_advice(inputs, model)}"
+            f"To make the problem easier, {milder}.{_scaling_advice(X, model)}"
         )
     if count := sum(outcome.no_margins for outcome in outcomes):
         total = len(model.summaries)
@@ -99,5 +102,5 @@ def unconverged_message(svm: Any, inputs: TrainingInput, model: Model, outcomes:
         advice += f" To accept this model, set tol={4 * bound:.0g}."
     return (
         f"Stopped at the precision floor: float64 cannot certify tol={svm.tol} on this problem, only a "
-        f"violation of about {bound:.1g}. {advice}{_scaling_advice(inputs, model)}"
+        f"violation of about {bound:.1g}. {advice}{_scaling_advice(X, model)}"
     )

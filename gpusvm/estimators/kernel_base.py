@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import kernels
-from ..sklearn_compat import Interval, StrOptions
+from ..sklearn_compat import Interval, StrOptions, row_count
 from ..solver import Deadline, Ending, Progress, Settings
 from .assembly import cut_short, for_more_rows
 from .attributes import KernelAttributes
@@ -20,7 +20,7 @@ from .progress import ShowStatus
 from .to_sklearn import libsvm_twin
 from .tracking import Tracker, active_checkpoint
 from .training import DataOptions, PlanSolver
-from .training_input import TrainingInput, is_user_function
+from .training_input import TrainingInput, is_user_function, scale_gamma
 from .warm_start import LastFit, Unfinished, checksum, start_from, suits
 
 C_RANGE = [Interval(Real, 0.0, math.inf, closed="right")]
@@ -121,9 +121,17 @@ class KernelSVM(KernelAttributes, BaseSVM):
             kernel = kernels.named(self.kernel, self.degree, self.coef0)
         return DataOptions(kernel, self._sums_are_zero, self.device, self.memory_limit)
 
-    def _gamma_for(self, inputs: TrainingInput, rows: np.ndarray) -> float:
+    def _gamma_from(self, width: int, variance: Callable[[], float]) -> float:
         kind = kernels.BY_NAME.get(self.kernel) if isinstance(self.kernel, str) else None
-        return inputs.gamma(self.gamma, rows) if kind and "gamma" in kind.parameter_names() else 1.0
+        if not (kind and "gamma" in kind.parameter_names()):
+            return 1.0
+        if self.gamma != "scale":
+            return 1 / width if self.gamma == "auto" else float(self.gamma)
+        return scale_gamma(width, variance())
+
+    def _fits_in_partitions(self, X: Any) -> bool:
+        """With no more rows than vectors, the model is exact."""
+        return self.max_vectors is not None and row_count(X) > self.max_vectors
 
     def _settings(self, progress: Callable[[Progress], None] | None = None) -> Settings:
         return Settings(self.tol, self.max_iter, self.shrinking, progress=progress)

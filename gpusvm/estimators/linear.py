@@ -14,19 +14,20 @@ from ..prediction import Expansion, Model
 from ..problems import Tasks
 from ..sklearn_compat import Interval, StrOptions
 from ..solver import Batch, Primal
-from ..solver.memory import host_budget
+from ..solver.memory import host_budget, parse_memory
 from .attributes import FittedAttributes, read_only
 from .base import BaseSVM
 from .classifiers import BaseClassifier
-from .plan import Plan
+from .partitioned.sources import stays_in_place
 from .regressors import BaseRegressor
 from .targets import host_array
 from .to_sklearn import liblinear_twin
 from .training import DataOptions
-from .training_input import TrainingInput
 
 # Of the memory budget, for dense weights. A prediction's chunks take another half.
 _DENSE_SHARE = 1 / 4
+# What a fit of all rows at once plans for each, and the most that it may come to: two million rows.
+_ROW_BYTES, _MOST_PLAN_BYTES = 800, 1.6e9
 
 
 class LinearSVM(BaseSVM):
@@ -70,8 +71,11 @@ class LinearSVM(BaseSVM):
             f"loss={self.loss!r} {fault}. {cure}."
         )
 
-    def _plan(self, inputs: TrainingInput, rows: np.ndarray, y: Any, weights: np.ndarray) -> Plan:
-        return replace(super()._plan(inputs, rows, y, weights), is_primal=True)
+    def _fits_in_partitions(self, X: Any) -> bool:
+        """Where a plan for all rows at once would take much memory, or a copy of X might."""
+        count = X.shape[0] if len(getattr(X, "shape", ())) == 2 else 0
+        room = _MOST_PLAN_BYTES if self.memory_limit is None else parse_memory(self.memory_limit)
+        return stays_in_place(X) or _ROW_BYTES * count > min(room, _MOST_PLAN_BYTES)
 
     def _data_options(self) -> DataOptions:
         return DataOptions(Linear(), False, self.device, self.memory_limit)
@@ -163,13 +167,6 @@ class LinearSVC(LinearSVM, BaseClassifier):
                 "multi_class='crammer_singer' is not supported. Use 'ovr', or sklearn.svm.LinearSVC."
             )
         super()._check_combination()
-
-    def _class_weights(self, classes: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Unlike scikit-learn's SVC, its LinearSVC balances the sample weights and not the rows."""
-        if self.class_weight != "balanced":
-            return super()._class_weights(classes, y, weights)
-        totals = np.bincount(np.searchsorted(classes, y), weights, len(classes))
-        return totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, np.inf))
 
     def _formulate(self, tasks: Tasks, gamma: float) -> Batch:
         return replace(problems.c_svc(tasks, gamma, self.C), primal=self._primal)

@@ -10,9 +10,7 @@ from ..prediction import OutlierDecoder
 from ..problems import Tasks
 from ..solver import Batch
 from .kernel_base import NU_RANGE, KernelSVM
-from .plan import Plan
-from .tasks import column_tasks
-from .training_input import TrainingInput
+from .outline import Outline, Tally
 
 
 class OneClassSVM(OutlierMixin, KernelSVM):
@@ -34,9 +32,11 @@ class OneClassSVM(OutlierMixin, KernelSVM):
     ) -> None:  # fmt: skip
         self._store(locals())
 
-    def _plan(self, inputs: TrainingInput, rows: np.ndarray, y: Any, weights: np.ndarray) -> Plan:
-        task_set = column_tasks(rows, weights, np.ones((len(rows), 1)))
-        return Plan(task_set, self._formulate, self._gamma_for(inputs, rows), OutlierDecoder())
+    def _checked_y(self, y: Any, count: int) -> np.ndarray:
+        return np.broadcast_to(1.0, (count, 1))
+
+    def _outline(self, tally: Tally) -> Outline:
+        return Outline(OutlierDecoder(), 1)
 
     def _formulate(self, tasks: Tasks, gamma: float) -> Batch:
         return problems.one_class(tasks, gamma, self.nu, self.tol)

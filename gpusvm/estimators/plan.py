@@ -14,15 +14,16 @@ from scipy import sparse
 from ..prediction import Decoder
 from ..problems import Tasks, started_from
 from ..solver import Batch
-from .calibration import RARE, calibration_folds, fit_sigmoids
+from .calibration import RARE, HeldOut, calibration_folds
 from .tasks import TaskSet
 
 
 class Calibration(NamedTuple):
-    """Both by data row."""
+    """The arrays are by data row."""
 
     folds: np.ndarray
     weights: np.ndarray  # without class weights, which would skew the probabilities
+    fold_count: int
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,10 @@ class PlannedBatch:
     batch: Batch
     held_out: Tasks | None  # the rows that the folds hold out, in the batch's order
 
-    def sigmoids(self, decisions: np.ndarray) -> np.ndarray:
-        """Each output's sigmoid, from the decision values of the held-out rows."""
+    def held_out_with(self, decisions: np.ndarray) -> HeldOut:
         assert self.held_out is not None
-        outputs = len(self.tasks)
-        owners = np.repeat(np.arange(len(self.held_out)) % outputs, self.held_out.lengths)
-        return fit_sigmoids(self.held_out, decisions, owners, outputs)
+        owners = np.repeat(np.arange(len(self.held_out)) % len(self.tasks), self.held_out.lengths)
+        return HeldOut(owners, self.held_out.targets, self.held_out.weights, decisions)
 
     def by_row(self, beta: np.ndarray, count: int) -> sparse.csr_array:
         """A β of the batch as its part of a `Plan.start` for `count` data rows."""
@@ -67,7 +66,7 @@ class Plan:
         tasks, strata = self.task_set, np.zeros(len(weights), int)
         strata[tasks.rows] = tasks.strata
         folds = calibration_folds(strata, tasks.rows[tasks.weights > 0], random)
-        return replace(self, calibration=Calibration(folds, weights))
+        return replace(self, calibration=Calibration(folds, weights, 1 + max(int(folds.max()), 0)))
 
     def on_sample(self, positions: np.ndarray) -> "Plan":
         """The same fit on some of the task set's rows, among which every class must be."""
@@ -82,7 +81,7 @@ class Plan:
 
     @property
     def _folds(self) -> int:
-        return 1 + max(int(self.calibration.folds.max()), 0) if self.calibration else 0
+        return self.calibration.fold_count if self.calibration else 0
 
     @property
     def problems(self) -> int:

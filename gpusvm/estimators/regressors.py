@@ -14,10 +14,9 @@ from ..solver import Batch
 from .assembly import Outcome
 from .base import BaseSVM
 from .kernel_base import C_RANGE, NU_RANGE, KernelSVM
-from .plan import Plan
+from .outline import Outline, Tally
 from .targets import checked_targets
-from .tasks import ColumnTasks, column_tasks
-from .training_input import TrainingInput
+from .tasks import ColumnTasks, TaskSet
 
 # The middle nine tenths of normal targets span this many standard deviations.
 _RANGE_IN_DEVIATIONS = 3.3
@@ -34,20 +33,20 @@ class BaseRegressor(RegressorMixin, BaseSVM):
         tags.target_tags.multi_output = True
         return tags
 
-    def _plan(self, inputs: TrainingInput, rows: np.ndarray, y: Any, weights: np.ndarray) -> Plan:
-        task_set = column_tasks(rows, weights, checked_targets(y, len(rows)))
-        return Plan(
-            task_set, self._formulate, self._gamma_for(inputs, rows), ValueDecoder(), variables_per_row=2
-        )
+    def _checked_y(self, y: Any, count: int) -> np.ndarray:
+        return checked_targets(y, count)
+
+    def _outline(self, tally: Tally) -> Outline:
+        return Outline(ValueDecoder(), len(tally.counts), variables_per_row=2)
 
     def defaults_for(self, spread: float) -> dict[str, float]:
         """The parameters that are in the targets' units, at their defaults times `spread`."""
         defaults = {"C": 1.0, "epsilon": 0.1, "tol": 1e-3}
         return {name: spread * value for name, value in defaults.items() if hasattr(self, name)}
 
-    def _doubt(self, plan: Plan, outcomes: list[Outcome]) -> str | None:
+    def _doubt(self, tasks: TaskSet, outcomes: list[Outcome]) -> str | None:
         """scikit-learn's defaults are for targets that spread over about 1."""
-        tasks, defaults = plan.task_set, self.defaults_for(1.0)
+        defaults = self.defaults_for(1.0)
         has_default_C, has_default_epsilon = (
             name in defaults and getattr(self, name) == defaults[name] for name in ("C", "epsilon")
         )

@@ -114,7 +114,7 @@ def _is_quantity(classes: np.ndarray, counts: np.ndarray) -> bool:
     return bool(float(classes[-1]) - float(classes[0]) > 2 * len(classes) and (counts == 1).mean() > 0.1)
 
 
-def _distinct(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def distinct_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The sorted labels, their counts, and each row's place among them. Small whole numbers need no sort."""
     if y.dtype.kind in "iuf" and -MOST_CLASSES <= (least := int(y.min())) <= int(y.max()) <= MOST_CLASSES:
         above_least = y.astype(np.intp) - least
@@ -129,9 +129,7 @@ def _distinct(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return classes, counts, np.searchsorted(classes, y)
 
 
-def encode_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's number among them."""
-    classes, counts, labels = _distinct(y)
+def require_classes(classes: np.ndarray, counts: np.ndarray) -> None:
     if len(classes) < 2:
         raise ValueError(
             f"The number of classes has to be greater than one; got 1 class ({classes.tolist()[0]!r}). "
@@ -148,4 +146,3 @@ def encode_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. "
             "If it is a quantity use SVR; if it is an identifier, choose another target."
         )
-    return classes, labels

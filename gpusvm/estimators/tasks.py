@@ -99,12 +99,6 @@ class ColumnTasks(TaskSet):
         return Tasks(offsets, np.tile(self.rows, last - first), targets.ravel(), weights.ravel())
 
 
-def column_tasks(rows: np.ndarray, weights: np.ndarray, targets: np.ndarray) -> ColumnTasks:
-    """For the rows with a weight. `targets` is rows x outputs."""
-    keep = np.flatnonzero(weights > 0)
-    return ColumnTasks(rows[keep], weights[keep], keep, targets)
-
-
 def code_book(scheme: str, classes: int, random: Callable[[], np.random.RandomState]) -> np.ndarray:
     """Classes x outputs: the side that each class takes in each task. Seeding is dear, so it is lazy."""
     if scheme == "ovr":

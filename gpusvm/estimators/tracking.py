@@ -114,3 +114,8 @@ class Tracker:
         self._most_finished = max(self._most_finished, self._finished + progress.finished)
         done = f"{self._most_finished:,} of {problems:,} problems, " if problems > 1 else ""
         return f"{done}{steps}, duality gap {100 * self._least_gap:.3g}%"
+
+
+def status_of_weights(progress: Progress) -> str:
+    """For a fit that is one batch of problems for weights."""
+    return f"{progress.steps:,} steps, duality gap {100 * progress.gap:.3g}%"

@@ -43,6 +43,11 @@ def _symmetric(K: Matrix, limit: int | str | None) -> Matrix:
     return np.divide(doubled, 2, out=doubled)
 
 
+def scale_gamma(width: int, variance: float) -> float:
+    """scikit-learn's γ for "scale"."""
+    return 1 / (width * variance) if variance else 1.0
+
+
 class TrainingInput:
     """`X` is the input as checked. `matrix` is what the solver reads: features, or else kernel values.
 
@@ -74,11 +79,6 @@ class TrainingInput:
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         return row_moments(self.matrix)
 
-    def gamma(self, setting: str | float, rows: np.ndarray) -> float:
-        """scikit-learn's γ for a fit on those rows alone."""
-        if not isinstance(setting, str):
-            return float(setting)
-        if setting == "auto":
-            return 1 / self.matrix.shape[1]
-        spread = variance(self._moments, rows)
-        return 1 / (self.matrix.shape[1] * spread) if spread else 1.0
+    def variance(self, rows: np.ndarray) -> float:
+        """Of all values in those rows."""
+        return variance(self._moments, rows)

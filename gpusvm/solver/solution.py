@@ -61,7 +61,7 @@ class Solution:
     held_out: np.ndarray  # by variable: Kβ, at least at the held-out rows
     reports: np.ndarray  # by problem
     history: np.ndarray  # sorted by problem
-    #: Of a `Batch.primal`, whose β is empty: problems x features, dense or CSR.
+    #: Of a `Batch.primal`, whose β is empty: problems x the features of the data's X.
     weights: Any = None
 
     def of_problems(self, batch: Batch, first: int, last: int) -> "Solution":

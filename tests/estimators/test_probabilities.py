@@ -14,7 +14,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
 import gpusvm
-from gpusvm.estimators.calibration import fit_sigmoids
+from gpusvm.estimators.calibration import HeldOut
 from gpusvm.prediction.coupling import couple
 from gpusvm.problems import Tasks
 from tests.estimators.samples import blobs, weights_for
@@ -38,7 +38,9 @@ def test_sigmoids_are_weighted_maximum_likelihood():
     values = positive * np.array([1.5, 2, 12])[owners] + random.standard_normal(1200) - 1
     weights = random.uniform(0.1, 1, 1200) * np.where(positive, 3, 1)
     tasks = Tasks(np.arange(4) * 400, np.arange(1200), 2.0 * positive - 1, weights)
-    for output, (slope, offset) in enumerate(fit_sigmoids(tasks, values, owners, 3)):
+    for output, (slope, offset) in enumerate(
+        HeldOut(owners, tasks.targets, tasks.weights, values).sigmoids(3)
+    ):
         own = owners == output
         best = platt(values[own], positive[own], weights[own])
         assert_allclose(expit(slope * values[own] + offset), expit(np.polyval(best, values[own])), atol=5e-3)

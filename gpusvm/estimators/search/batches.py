@@ -182,7 +182,8 @@ class BatchRunner:
         count = len(fit.planned.tasks) * len(fit.held_out)
         decoder = fit.plan.decoder
         if fit.planned.held_out and isinstance(decoder, ClassDecoder):
-            decoder = replace(decoder, sigmoids=fit.planned.sigmoids(decisions[count:]))
+            held_out = fit.planned.held_out_with(decisions[count:])
+            decoder = replace(decoder, sigmoids=held_out.sigmoids(len(fit.planned.tasks)))
         values, first = decisions[:count].reshape(-1, len(fit.held_out)).T, 0
         inputs = [values[first : (first := first + len(rows))] for rows in fit.fold.evaluated]
         return self._evaluate_on(fit, HeldOutEstimator(fit.svm, decoder), inputs)

@@ -25,7 +25,7 @@ _VARIABLE_BYTES = 110
 # The range of a model's values is taken from this many variables of each problem.
 _SPREAD_ROWS = 256
 # Newton's method beats SMO from this many variables, and this many for each feature, up to that width.
-_LEAST_VARIABLES, _VARIABLES_PER_FEATURE, _MOST_FEATURES = 1000, 20, 1000
+_LEAST_VARIABLES, _VARIABLES_PER_FEATURE, _MOST_FEATURES = 4000, 150, 1000
 # SMO's start has at most this gap, and takes at most that many steps.
 _START_GAP, _START_STEPS = 1e-7, 400
 
@@ -59,7 +59,7 @@ def solve(data: TrainingData, batch: Batch, settings: Settings) -> Solution:
     assert batch.primal
     (features, pieces, shape), goal = _as_pieces(data, batch, batch.primal), goal_of(settings)
     attempt = partial(attempt_by_coordinates, features, batch, shape.norm, goal, settings.tol)
-    found = solve_for_weights(pieces, shape, settings, goal, attempt)
+    found = solve_for_weights(pieces, pieces.total(Piece.survey), shape, settings, goal, attempt)
     weights = np.ascontiguousarray(found.weights[:, : features.width])
     found.reports["spread"] = _spreads(features, batch, weights)
     held_out = held_out_values(features, batch, weights)
@@ -90,7 +90,9 @@ def started(data: TrainingData, batch: Batch, settings: Settings) -> tuple[Batch
         return point.iterate.widths <= tol / 2, is_solved & np.isfinite(point.gap)
 
     goal = Goal(_START_GAP, _START_STEPS, is_within_tol)
-    found = solve_for_weights(pieces, shape, replace(settings, progress=None), goal)
+    found = solve_for_weights(
+        pieces, pieces.total(Piece.survey), shape, replace(settings, progress=None), goal
+    )
     settings.deadline.check()
     steps[chosen], losses = found.reports["steps"], Losses.of(some)
     for place in np.flatnonzero(found.reports["ending"] < Ending.TIME_LIMIT)[:, None]:

@@ -21,11 +21,17 @@ _VISIT_WORK, _STEP_WORK, _FACTORISING_SPEED = 20, 3e5, 10
 _STEPS = (15, 4)
 # It is made if that is enough for this many passes.
 _LEAST_PASSES = 15
-# A GPU visits one row at a time too, so beyond this many its parallel passes are quicker. An estimate.
-_MOST_DEVICE_VARIABLES = 20_000
-_DEVICE_VISIT_SECONDS, _VALUE_SECONDS = 2e-6, 5e-10
+# The time of a value on the host, and an estimate for a visit on a GPU, which makes one at a time too.
+_VALUE_SECONDS, _DEVICE_VISIT_SECONDS = 5e-10, 2e-6
+# A GPU's attempt ends after this long for each problem: about what conjugate gradients should take there.
+_MOST_DEVICE_SECONDS = 1.0
 # The intercept's share of a row's curvature. Its full share slowed sector's classes down by up to half.
 _COUPLING = 0.05
+
+
+def _visit_seconds(features: LoadedFeatures) -> float:
+    on_host = features.backend.profile.on_host
+    return _VALUE_SECONDS * (features.entries + _VISIT_WORK) if on_host else _DEVICE_VISIT_SECONDS
 
 
 def attempt_by_coordinates(
@@ -36,21 +42,22 @@ def attempt_by_coordinates(
     primal, sizes = batch.primal, batch.sizes[ids].astype(float)
     if not primal or primal.is_l1 or primal.intercept_scale is None:
         return
-    step = _STEP_WORK + features.width**3 / 6 / _FACTORISING_SPEED
-    passes = np.minimum(
-        _STEPS[primal.is_squared] * step / (features.entries + _VISIT_WORK) / sizes, goal.max_steps
+    step = _VALUE_SECONDS * (_STEP_WORK + features.width**3 / 6 / _FACTORISING_SPEED)
+    seconds = min(
+        _STEPS[primal.is_squared] * step, np.inf if features.backend.profile.on_host else _MOST_DEVICE_SECONDS
     )
-    pays = (passes >= _LEAST_PASSES) & (features.backend.profile.on_host | (sizes <= _MOST_DEVICE_VARIABLES))
-    if not len(chosen := np.flatnonzero(pays)):
+    passes = np.minimum(seconds / _visit_seconds(features) / sizes, goal.max_steps)
+    if not len(chosen := np.flatnonzero(passes >= _LEAST_PASSES)):
         return
     losses = Losses.of(batch).of_problems(ids[chosen])
     descent = _CoordinateDescent(features, losses, primal, norm)
     descent.run((passes * sizes)[chosen], goal.gap, deadline)
     is_done = descent.gaps < tol * descent.primal
-    is_kept = is_done | (deadline.seconds_left < 0)
+    # With no time left, it is better than a single Newton step only if it is well on its way.
+    is_kept = is_done | ((deadline.seconds_left < 0) & (descent.gaps < descent.primal / 2))
     kept, done = chosen[is_kept], chosen[is_done]
     path.weights[kept] = descent.weights[is_kept]
-    path.steps[kept] = np.minimum(np.ceil(descent.visits[is_kept] / sizes[kept]), goal.max_steps)
+    path.steps[kept] = np.minimum(np.ceil(descent.visits[is_kept] / sizes[kept]), goal.max_steps - 1)
     path.primal[done], path.dual[done] = descent.primal[is_done], (descent.primal - descent.gaps)[is_done]
     path.is_done[done] = True
 
@@ -85,10 +92,7 @@ class _CoordinateDescent:
         # A squared loss has a gap of about the violation's square.
         sizes = losses.totals(np.abs(losses.linear)) / np.maximum(losses.lengths, 1)
         jobs["tolerance"] = (sizes + 1e-300) * (goal**0.5 if self._variables.is_squared else 30 * goal)
-        seconds = _DEVICE_VISIT_SECONDS
-        if backend.profile.on_host:
-            seconds = _VALUE_SECONDS * (self._features.entries + _VISIT_WORK)
-        piece = np.maximum(PIECE_SECONDS / seconds, _LEAST_PASSES * losses.lengths)
+        piece = np.maximum(PIECE_SECONDS / _visit_seconds(self._features), _LEAST_PASSES * losses.lengths)
         while len(live := np.flatnonzero((self.visits < allowed) & ~(self.gaps < goal * self.primal))):
             overrides().trace(Event("round", len(live), np.float64, "coordinates"))
             jobs["visits"] = np.minimum(np.ceil(allowed - self.visits), piece)

@@ -120,6 +120,7 @@ class NearSet:
             is_squared=screen.is_squared,
         )
         self.bytes = size + NEAR_BYTES * count
+        self.keeps_curvature = True
         self._at = -1  # the number of the iterate that the variables are at
         self._is_aimed = np.zeros(len(weights), bool)  # whether `changes` has that iterate's direction
         self._live_jobs, self._losses = self._jobs, np.zeros(0)
@@ -170,6 +171,8 @@ class NearSet:
         """Σ curvature·x̃ x̃ᵀ as a lower triangle: from the last, where fewer rows changed than are curved."""
         stages, variables, jobs = self._backend.linear, self._variables, self._jobs_at(iterate)[some]
         losses, problems = self._losses[some], iterate.live[some]
+        if not self.keeps_curvature:
+            return stages.squares(self._points, variables, jobs, variables.curvature)
         if self._squares is None:
             self._squares = np.empty((len(self._jobs), *self._pulls.shape[1:] * 2))
         ages, self._squared_at[problems] = iterate.number - self._squared_at[problems], iterate.number

@@ -46,7 +46,7 @@ class Newton:
         self.penalty, self._free = penalty, np.flatnonzero(penalty.is_free)
         totals = survey.totals if len(self._free) == 2 else survey.totals.sum(axis=1, keepdims=True)
         self._totals = totals[:, : len(self._free)]
-        self._mean_costs = np.maximum(survey.costs, np.finfo(float).tiny) / np.maximum(
+        self._mean_costs = np.maximum(survey.costs.sum(1), np.finfo(float).tiny) / np.maximum(
             survey.counts.sum(1), 1
         )
 

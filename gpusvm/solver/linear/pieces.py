@@ -15,7 +15,7 @@ class Survey(NamedTuple):
     """Sums over each problem's variables."""
 
     counts: np.ndarray  # x 2: of those with a positive bound, and with a negative
-    costs: np.ndarray  # Σ|bound|
+    costs: np.ndarray  # x 2: their Σ|bound|
     sizes: np.ndarray  # Σ|bound·linear|
     totals: np.ndarray  # x 2: the sums of β that the positive and the negative ones start with
 
@@ -38,6 +38,7 @@ class Piece:
         features, batch = self._load()
         near = NearSet(features, Losses.of(batch), screen)
         self._near = near if near.bytes <= self._room else None
+        near.keeps_curvature = near.bytes + 8 * screen.weights.size * screen.weights.shape[1] <= self._room
         return near
 
     def survey(self) -> Survey:
@@ -48,7 +49,9 @@ class Piece:
         if batch.start.any():
             totals = np.column_stack([losses.totals(batch.start * side) for side in sides])
         counts = np.column_stack([losses.totals(side) for side in sides])
-        return Survey(counts, losses.totals(costs), losses.totals(costs * np.abs(losses.linear)), totals)
+        both, difference = losses.totals(costs), losses.totals(losses.bounds)
+        by_side = np.column_stack([both + difference, both - difference]) / 2 * (counts > 0)
+        return Survey(counts, by_side, losses.totals(costs * np.abs(losses.linear)), totals)
 
     def ask(self, method: Callable[..., Any], screen: Screen, iterate: Iterate, *arguments: Any) -> Any:
         """Call a method of `NearSet`."""

@@ -16,7 +16,7 @@ from .near import NearSet, unscreened
 from .newton import SQUARED_WIDTH, Newton
 from .path import Goal, Path
 from .penalties import AbsoluteNorm, penalty_of
-from .pieces import Piece, Pieces, Survey
+from .pieces import Pieces, Survey
 from .screening import Screening
 
 # The steps aim this far under tol. That takes only a few more, and the weights err as the root of the gap.
@@ -60,11 +60,16 @@ def goal_of(settings: Settings) -> Goal:
 
 
 def solve_for_weights(
-    pieces: Pieces, shape: Shape, settings: Settings, goal: Goal | None = None, attempt: Attempt | None = None
+    pieces: Pieces,
+    survey: Survey,
+    shape: Shape,
+    settings: Settings,
+    goal: Goal,
+    attempt: Attempt | None = None,
 ) -> Weighted:
     """At the deadline, the problems keep the weights that they have. Each gets at least one step."""
-    survey, penalty = pieces.total(Piece.survey), penalty_of(shape.primal, shape.width, shape.groups)
-    count, width, goal = len(survey.costs), len(penalty.strengths), goal or goal_of(settings)
+    penalty = penalty_of(shape.primal, shape.width, shape.groups)
+    count, width = len(survey.costs), len(penalty.strengths)
     has_matrix = width <= _WIDEST_MATRIX and 16 * _MATRICES * width**2 <= shape.room
     newton, waves = (
         Newton(pieces, survey, shape.primal, penalty, has_matrix),
@@ -107,7 +112,7 @@ def solve_for_weights(
 
 def _first_smoothing(survey: Survey, shape: Shape) -> np.ndarray:
     """So much that the problem is almost one of least squares."""
-    sizes = survey.sizes / np.maximum(survey.costs, _TINY)
+    sizes = survey.sizes / np.maximum(survey.costs.sum(axis=1), _TINY)
     if shape.primal.is_l1:  # each weight adds about this to the gap
         smoothing = survey.sizes * sizes / (100 * shape.width)
     else:  # with no linear term, the gradient is at most that of the totals
