@@ -21,7 +21,18 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics.pairwise import pairwise_kernels
 
 import gpusvm
-from scripts.bench import comparison, downloads, drawn, gpu_check, optimality, report, steps, workloads
+from scripts.bench import (
+    comparison,
+    contenders,
+    downloads,
+    drawn,
+    gpu_check,
+    linear,
+    optimality,
+    report,
+    steps,
+    workloads,
+)
 from scripts.bench.isolation import isolated
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
@@ -133,6 +144,17 @@ def test_drawn_jobs_are_listed_worst_first():
     assert re.findall("good|brief|poor", listed) == ["brief", "poor", "good"]
     lost = result("lost", 1, 9) | {"contenders": {"gpusvm": {"error": "stopped"}}, "speedup": {}}
     assert "| fit | 2 | 4.50x | 0.00x |" in report._drawn([result("good", 1, 9), lost])[0]
+
+
+def test_a_linear_job_is_judged_by_its_objective(monkeypatch):
+    monkeypatch.setattr(linear, "isolated", lambda timeout, function, *arguments: function(*arguments))
+    job = next(linear.jobs([workloads.Workload("three", lambda: workloads.clusters(300, 5, 3))], large=False))
+    result = linear.race(job, contenders.ours("cpu", False), 1, 60)
+    assert not result["faults"]
+    assert result["gpusvm"]["objective"] == pytest.approx(result["peer"]["objective"], rel=1e-2)
+    job.workload.params["C"] = 1e-3
+    assert linear.race(job, contenders.ours("cpu", False), 1, 60)["faults"] == ["a worse objective"]
+    assert "three, hinge" in report._linear([result])[0]
 
 
 def test_a_crash_or_a_hang_costs_one_measurement():

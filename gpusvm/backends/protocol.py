@@ -79,7 +79,7 @@ class Backend(Protocol):
     def linear_algebra(self) -> AbstractContextManager[Algebra]:
         """On the device, or on the host where the device's libraries are not installed.
 
-        It holds the host's BLAS to one thread, so it nests neither in itself nor with `one_blas_thread`.
+        It holds the host's BLAS to one thread.
         """
 
     def release_scratch(self) -> None:

@@ -83,11 +83,12 @@ def unconverged_message(svm: Any, X: Matrix | None, model: Model, outcomes: list
         )
     milder = "raise nu" if hasattr(svm, "nu") and not hasattr(svm, "C") else "lower C"
     milder += " or degree" * (svm.kernel == "poly" and hasattr(svm, "C"))
+    own_limit = "Solver terminated early (its own step limit; max_iter sets another)"
+    bound = max(outcome.violation_bound for outcome in outcomes)
+    if model.ending == Ending.STEP_LIMIT and outcomes[0].by_margin and bound >= 1:
+        return f"{own_limit}: nu leaves almost no margin, so the model is not certified. {_NU_ADVICE}"
     if model.ending == Ending.STEP_LIMIT:
-        return (
-            "Solver terminated early (its own step limit; max_iter sets another). "
-            f"To make the problem easier, {milder}.{_scaling_advice(X, model)}"
-        )
+        return f"{own_limit}. To make the problem easier, {milder}.{_scaling_advice(X, model)}"
     if count := sum(outcome.no_margins for outcome in outcomes):
         total = len(model.summaries)
         which = "The model is" if total == 1 else f"{count} of the {total} decision functions are"
@@ -95,7 +96,6 @@ def unconverged_message(svm: Any, X: Matrix | None, model: Model, outcomes: list
             f"Stopped at the precision floor with no margin: nu is too small for classes that overlap. "
             f"{which} constant, in favour of the heavier class. {_NU_ADVICE}"
         )
-    bound = max(outcome.violation_bound for outcome in outcomes)
     scale = 1.0 if model.class_decoder else max(np.max(outcome.spreads) for outcome in outcomes)
     advice = f"The margin is tiny. {_NU_ADVICE}" if outcomes[0].by_margin else f"For a finer one, {milder}."
     if 4 * bound < _TOLERABLE * scale:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
-from . import OURS, Record, counts, drawn, latency, machine, memory, report, workloads
+from . import OURS, Record, counts, drawn, latency, linear, machine, memory, report, workloads
 from .comparison import compare, geometric_means
 from .contenders import PEERS, Contender, installed_peers, ours
 from .downloads import provide_data
@@ -60,6 +60,11 @@ def _parser() -> argparse.ArgumentParser:
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--stages", action="store_true", help="also time each stage, in one more fit")
     mode("--drawn", type=int, metavar="SEED", help="time jobs that are drawn at random instead, worst first")
+    mode(
+        "--linear",
+        action="store_true",
+        help="time the linear estimators instead, and with --large max_vectors",
+    )
     mode("--latency", action="store_true", help="time small jobs and the command line instead")
     mode("--memory", action="store_true", help="measure peak memory at two sizes of one job instead")
     mode("--sweep", action="store_true", help="find the best sizes for the CUDA back end instead")
@@ -99,6 +104,11 @@ def _progress(
         for job in drawn.jobs(options.drawn, options.jobs, chosen if options.data else []):
             raced.append(drawn.race(job, contenders, options.repeats, options.timeout))
             yield {"drawn": raced, "failed": any(result["faults"] for result in raced)}
+    elif options.linear:
+        raced = []
+        for job in linear.jobs(chosen, options.large):
+            raced.append(linear.race(job, contenders[0], options.repeats, options.timeout))
+            yield {"linear": raced, "failed": any(result["faults"] for result in raced)}
     elif options.counts:
         records, method = {}, f"{counts.describe_step()}\n\n{counts.METHOD}"
         for workload in chosen:

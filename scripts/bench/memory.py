@@ -24,7 +24,7 @@ def _megabytes(field: str) -> float:
     return int(found[1]) * 1024 / 1e6
 
 
-def _measured(name: str, call: Callable[[], object]) -> Record:
+def measured(name: str, call: Callable[[], object]) -> Record:
     """Seconds, and the peak above what was resident before. Only Linux can reset a process's peak."""
     gc.collect()
     with suppress(AttributeError):  # freed memory that glibc holds on to would hide as much of the peak
@@ -44,7 +44,7 @@ def measure(ours: Contender, rows: int, limit: str) -> Record:
     with ours.running():
         ours.estimator("SVC").fit(X[:_WARM_ROWS], y[:_WARM_ROWS]).predict(X[:_WARM_ROWS])  # loads the loops
         model = ours.estimator("SVC", memory_limit=limit)
-        record = _measured("fit", lambda: model.fit(X, y)) | _measured("predict", lambda: model.predict(X))
+        record = measured("fit", lambda: model.fit(X, y)) | measured("predict", lambda: model.predict(X))
     sizes = {
         "data_mb": X.nbytes,
         "limit_mb": parse_memory(limit),

@@ -218,6 +218,36 @@ def _drawn(results: list[Record]) -> list[str]:
     return [table(header, summary), table([*columns, "Rows x features", *times, "Notes"], rows)]
 
 
+def _linear(results: list[Record]) -> list[str]:
+    rows, leads = [], []
+    for result in results:
+        ours, peer, ratios = result[OURS], result["peer"], {}
+        if "fit" in ours and "fit" in peer:
+            ratios["lead"] = peer["fit"] / ours["fit"]
+            leads += [ratios["lead"]] * result["is_in_mean"]
+        if "objective" in ours and "objective" in peer:
+            ratios["excess"] = ours["objective"] / peer["objective"] - 1
+        cells = [figure(ours, "fit"), figure(peer, "fit"), figure(ratios, "lead", ".1f", "x")]
+        cells += [figure(ratios, "excess", ".0e"), figure(ours, "score", ".4f"), figure(peer, "score", ".4f")]
+        rows.append([result["name"], *cells, figure(ours, "mb", ".0f"), ", ".join(result["faults"])])
+    header = [
+        "Job",
+        "Fit",
+        "Peer",
+        "Lead",
+        "Objective over the peer's",
+        "Score",
+        "Peer",
+        "MB beside X",
+        "Faults",
+    ]
+    mean = (
+        leads
+        and f"Linear estimators: {statistics.geometric_mean(leads):.1f}x, and at least {min(leads):.1f}x."
+    )
+    return [table(header, rows), mean or ""]
+
+
 def markdown(run: Record) -> str:
     if "latency" in run:
         tables = [_latency(run["latency"])]
@@ -225,6 +255,8 @@ def markdown(run: Record) -> str:
         tables = [_memory(run["memory"])]
     elif "drawn" in run:
         tables = _drawn(run["drawn"])
+    elif "linear" in run:
+        tables = _linear(run["linear"])
     elif "counts" in run:
         tables = [_counts(run["counts"]), run["method"]]
     elif "sweep" in run:

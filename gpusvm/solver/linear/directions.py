@@ -36,7 +36,6 @@ def by_conjugate_gradients(
     gradients: np.ndarray,
 ) -> np.ndarray:  # fmt: skip
     """Each Hessian is a diagonal plus a matrix with the diagonal `own`. `times` multiplies some of those."""
-    diagonals = np.broadcast_to(diagonals, own.shape)
     directions, some = np.zeros_like(gradients), np.arange(len(gradients))
     inverses, residuals = 1 / (diagonals + _DIAGONAL_SHARE * own), -gradients
     found, searches = np.zeros_like(gradients), residuals * inverses

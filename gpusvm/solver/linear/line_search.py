@@ -14,13 +14,19 @@ _RISE, _NEAR = 0.5, 0.05
 _MOST_TRIALS = 14
 
 
-def step_lengths(slopes_at: Callable[[np.ndarray, np.ndarray], np.ndarray], count: int) -> np.ndarray:
-    """`slopes_at` takes some of the problems, at first all, and for each a row of rising lengths."""
+def step_lengths(
+    slopes_at: Callable[[np.ndarray, np.ndarray], np.ndarray], is_full: np.ndarray
+) -> np.ndarray:
+    """`slopes_at` takes some of the problems, at first all, and for each a row of rising lengths.
+
+    Those that are `is_full` take a length of 1.
+    """
+    count = len(is_full)
     some, lengths, steps = np.arange(count), _FIRST + np.zeros((count, 1)), np.zeros(count)
     for trial in range(_MOST_TRIALS):
         slopes, every = slopes_at(some, lengths), np.arange(len(some))
         if not trial:
-            first = -slopes[:, 0]
+            first = np.where(is_full, 0, -slopes[:, 0])
         after = (slopes[:, 1:-1] < 0).sum(axis=1) + 1
         left, right = lengths[every, after - 1], lengths[every, after]
         below, above = -slopes[every, after - 1], slopes[every, after]
@@ -32,4 +38,4 @@ def step_lengths(slopes_at: Callable[[np.ndarray, np.ndarray], np.ndarray], coun
         some, first = some[is_wide], first[is_wide]
         steps[some] = left = left[is_wide]  # a step that surely gains, should no bracket do
         lengths = left[:, None] + (right[is_wide] - left)[:, None] * np.where(left[:, None], _FINER, _SHORTER)
-    return steps
+    return np.where(is_full, 1, steps)

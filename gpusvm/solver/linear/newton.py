@@ -1,6 +1,7 @@
 """Newton's method on the smoothed primal problems, between two screenings."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,18 +89,17 @@ class Newton:
         gradients = gradients - pulls
         # The systems are multiplied by the width, which saves a pass over the matrices.
         diagonals = diagonals * widths[:, None]
-        diagonals[:, self._free] = _LEAST_CURVATURE * self._mean_costs[problems, None]
-        if self._has_matrix:
-            curvature = self.ask(NearSet.curvature, screen, iterate, going)
-            directions = by_cholesky(curvature, diagonals, gradients * widths[:, None])
-        else:
+        method = NearSet.curvature if self._has_matrix else NearSet.curvature_diagonals
+        curvature = self.ask(method, screen, iterate, going)
+        if len(free := self._free):
+            own = curvature[:, free, free] if self._has_matrix else curvature[:, free]
+            diagonals[:, free] = np.maximum(_LEAST_CURVATURE * self._mean_costs[problems, None] - own, 0)
 
-            def times(some: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-                return self.ask(NearSet.curvature_times, screen, iterate, going[some], vectors)
+        def times(some: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+            return self.ask(NearSet.curvature_times, screen, iterate, going[some], vectors)
 
-            curvature = self.ask(NearSet.curvature_diagonals, screen, iterate, going)
-            directions = by_conjugate_gradients(times, curvature, diagonals, gradients * widths[:, None])
-
+        solve = by_cholesky if self._has_matrix else partial(by_conjugate_gradients, times)
+        directions = solve(curvature, diagonals, gradients * widths[:, None])
         constant = np.vecdot(self._totals[problems], directions[:, self._free])[:, None]
         moves = np.empty(len(going))
 
@@ -110,7 +110,8 @@ class Newton:
             own = self.penalty.slopes(weights[some], along, lengths, smoothing[some])
             return own + constant[some] - slopes[:, :LENGTHS]
 
-        lengths = step_lengths(slopes_at, len(going))
+        # The first step with less smoothing keeps the curved variables curved, but only at full length.
+        lengths = step_lengths(slopes_at, iterate.zones[going] != widths)
         return (
             directions,
             lengths,

@@ -17,9 +17,9 @@ from .screening import Screening
 
 # These gave the least work on the benchmark's data, and none is sharp.
 # A stage ends when Newton's decrement is under this share of the gap that it leaves anyway.
-_SOLVED_SHARE = 0.05
+_SOLVED_SHARE = 0.1
 # The smoothing falls by a factor in this range. It doubles after a stage of so few steps, or else halves.
-_FACTORS, _FEW_STEPS = (3, 64), 2
+_FACTORS, _FEW_STEPS = (4, 64), 2
 # A sample has given what it can when under this many variables for each weight are curved.
 _CURVED_PER_WEIGHT = 6
 # A screen has failed if the next finds the objective worse by this many times what was left to gain.
