@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     )
     from .files.data.tables.encoder import TableEncoder
     from .files.models.model_file import load, save
+    from .tuning.estimator import AutoSVM
 
 # Each name's module is imported on first use, so that `gpusvm --help` does not wait for scikit-learn.
 _MODULES = {
@@ -35,6 +36,7 @@ _MODULES = {
     "cross_val_score": "estimators.search.validation",
     "cross_validate": "estimators.search.validation",
     "permutation_test_score": "estimators.search.validation",
+    "AutoSVM": "tuning.estimator",
     "TableEncoder": "files.data.tables.encoder",
     "save": "files.models.model_file",
     "load": "files.models.model_file",
@@ -45,6 +47,7 @@ _MODULES = {
 __all__ = [
     "SVC",
     "SVR",
+    "AutoSVM",
     "DeviceError",
     "DeviceWarning",
     "GridSearchCV",

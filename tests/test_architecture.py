@@ -13,9 +13,9 @@ from sklearn.model_selection import GridSearchCV
 ROOT = Path(__file__).parents[1]
 #: From the top. `__init__` is the public interface, which the command line uses as any program would.
 LAYERS = [
-    "__main__", "cli", "__init__", "plots", "inspection", "files", "estimators", "prediction", "problems",
-    "solver", "precision", "cells", "kernels", "loaded_rows", "matrices", "backends", "kernel_functions",
-    "sklearn_compat",
+    "__main__", "cli", "__init__", "plots", "inspection", "tuning", "files", "estimators", "prediction",
+    "problems", "solver", "precision", "cells", "kernels", "loaded_rows", "matrices", "backends",
+    "kernel_functions", "sklearn_compat",
 ]  # fmt: skip
 
 
@@ -74,7 +74,7 @@ def test_the_upper_layers_use_no_private_name_of_an_estimator():
     private = {
         name for path in (ROOT / "gpusvm/estimators").rglob("*.py") for name in attribute_names(path)[1]
     }
-    upper = ("cli", "plots", "inspection", "files")
+    upper = ("cli", "plots", "inspection", "tuning", "files")
     paths = [path for layer in upper for path in ROOT.glob(f"gpusvm/{layer}/**/*.py")]
     found = {
         (path.name, node.attr)

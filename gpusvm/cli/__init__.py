@@ -9,14 +9,14 @@ import gc
 
 import click
 
-from .commands import devices, evaluate, export, inspect, plot, predict, train, tune
+from .commands import auto, devices, evaluate, export, inspect, plot, predict, train, tune
 from .messages import plain_messages
 
 
 @click.group(
     commands=[
-        train.train, tune.tune, predict.predict, evaluate.evaluate, inspect.inspect, plot.plot, export.export,
-        devices.devices,
+        auto.auto, train.train, tune.tune, predict.predict, evaluate.evaluate, inspect.inspect, plot.plot,
+        export.export, devices.devices,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )  # fmt: skip
@@ -27,7 +27,7 @@ def main(context: click.Context) -> None:
 
     \b
     Example:
-      gpusvm train data.csv --scale standard
+      gpusvm auto data.csv
       gpusvm evaluate data.gpusvm test.csv
       gpusvm predict data.gpusvm new.csv -o predictions.csv
 

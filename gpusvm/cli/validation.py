@@ -1,6 +1,5 @@
 """Cross-validating a grid on a data file, for `tune` and `train --cv`."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -8,9 +7,7 @@ from typing import Any
 
 import click
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.metrics import get_scorer
+from sklearn.base import is_regressor
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
 from ..estimators.search.grid import GridSearchCV
@@ -21,7 +18,8 @@ from ..files.data.dataset import Dataset
 from ..files.data.labels import as_inliers
 from ..files.models.input_schema import SVM_STEP
 from ..files.models.steps import svm_of
-from ..sklearn_compat import metric_needs_probabilities, metric_takes_weights
+from ..sklearn_compat import metric_takes_weights
+from ..tuning.goal import metric_for
 from .checkpoint import fingerprint
 from .messages import say
 from .recipe import svm_keywords
@@ -49,23 +47,6 @@ class _Search(GridSearchCV):
         return run(list(trials)) if self.journal is None else self.journal.run(study, trials, run)
 
 
-def _metric_for(svm: Any, y: Any, given: str | None) -> str:
-    """A metric that suits the target. A model that needs no training tries it, before any real fit."""
-    usual = "r2" if is_regressor(svm) else "accuracy" if is_classifier(svm) else "roc_auc"
-    metric = given or usual
-    if metric_needs_probabilities(metric) and not hasattr(svm, "predict_proba"):
-        raise ValueError(f"--metric {metric} needs a classifier with --probability")
-    if given and y.ndim == 1:
-        dummy = DummyRegressor() if is_regressor(svm) else DummyClassifier()
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                get_scorer(metric)(dummy.fit(y, y), y, y)
-        except (ValueError, AttributeError):
-            other = "neg_mean_absolute_error" if is_regressor(svm) else "balanced_accuracy or f1_macro"
-            raise ValueError(f"--metric {metric} cannot score this target; try {usual}, {other}") from None
-    return metric
-
-
 def _splitter(model: Any, data: Dataset, folds: int, seed: int) -> Any:
     by_class = not is_regressor(model) and np.asarray(data.y).ndim == 1
     plain, grouped = (StratifiedKFold, StratifiedGroupKFold) if by_class else (KFold, GroupKFold)
@@ -84,7 +65,7 @@ def cross_validated(
             raise ValueError("scoring a one-class model needs both inliers and outliers; check --target")
     elif outlier:
         raise click.UsageError("--outlier applies only to --estimator one-class.")
-    metric = _metric_for(svm_of(model), data.y, metric)
+    metric = metric_for(svm_of(model), data.y, metric)
     search = _Search(
         model, svm_keywords(model, **grid), scoring=metric, refit=False, n_jobs=jobs, return_train_score=True,
         cv=_splitter(model, data, folds, recipe.parameters.get("random_state", 0)),

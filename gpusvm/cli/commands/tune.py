@@ -47,8 +47,8 @@ def tune(
       gpusvm tune data.csv -C 1,10,100 --gamma 0.001:1:4 --folds 10 --metric roc_auc
     """
     from gpusvm.files.atomic import check_output
+    from gpusvm.tuning.default_grid import default_grid
 
-    from ..default_grid import default_grid
     from ..training import Training, report
     from ..validation import cross_validated
 

@@ -13,7 +13,7 @@ _LONGEST_RANGE = 10_000
 FOLDS = click.IntRange(2)
 
 
-def _metric(name: str) -> str:
+def scorer_name(name: str) -> str:
     from sklearn.metrics import get_scorer_names
 
     if name not in get_scorer_names():
@@ -26,7 +26,7 @@ def _metric(name: str) -> str:
 
 metric_option = click.option(
     "--metric",
-    type=_metric,
+    type=scorer_name,
     metavar="NAME",
     help="A scikit-learn scorer for the folds. [default: accuracy; r2 for regression; roc_auc for one-class]",
 )

@@ -1,0 +1,93 @@
+"""The course of an automatic fit: hold rows out, search on the others, score the choice, and train it."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..files.data.dataset import Dataset
+from ..solver import Deadline, TimeUp
+from .fitting import SURE_ROWS, Fit, Growth, fit_in_time
+from .goal import Goal, metric_for
+from .held_out import HeldOutScore, Tested, held_out_score
+from .job import Job
+from .rows import FOLDS, part_of, sampling_order, splits_of
+from .search import Findings, Search, default_settings
+from .setting import Setting
+
+# Choices. Of the time, the search may take the first share, and the second is kept for scoring and saving.
+_SEARCH_SHARE, _RESERVED_SHARE = 0.5, 0.06
+# A score on more rows than this is no more use, and the rows are missed in training.
+_MOST_HELD_OUT = 10_000
+# With fewer, a fold of a fold has a row or two.
+_LEAST_ROWS = 25
+
+
+@dataclass(frozen=True)
+class Choice:
+    job: Job
+    found: Findings
+    fit: Fit  # the model to keep
+    total_rows: int
+    tests: list[Tested]
+    scores: list[HeldOutScore]
+    is_time_bound: bool
+
+    @property
+    def is_of_sample(self) -> bool:
+        return self.fit.rows < self.total_rows
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return self.fit.setting.parameters | self.job.finish
+
+
+def goal_for(data: Dataset, is_regression: bool, metric: str | None, probability: bool) -> Goal:
+    """With the user's metric, if there is one."""
+    y: Any = data.y
+    goal = Goal.of(y, data.sample_weight, is_regression)
+    if metric is None:
+        return goal
+    svm = Setting("svr", None).svm() if is_regression else Setting("svc", None).svm(probability=probability)
+    metric_for(svm, goal.coded(y), metric)
+    decides = goal.decision_metric if metric in ("roc_auc", "average_precision") else None
+    return replace(goal, metric=metric, reason="as asked", decision_metric=decides)
+
+
+def choose(job: Job, data: Dataset, deadline: Deadline) -> Choice:
+    seconds = deadline.seconds_left
+    searching, training = Deadline(_SEARCH_SHARE * seconds), Deadline((1 - _RESERVED_SHARE) * seconds)
+    shuffled = part_of(data, sampling_order(data, job.has_classes, job.seed))
+    is_small = data.n_rows <= SURE_ROWS
+    folds = max(FOLDS, shuffled.n_rows // _MOST_HELD_OUT)
+    splits = splits_of(shuffled, job.has_classes, FOLDS if is_small else 1, folds)
+    if shuffled.n_rows < _LEAST_ROWS or not splits:
+        found = Findings(default_settings(job, data)[0])
+        return Choice(job, found, fit_in_time(job, found.best, data, Deadline()), data.n_rows, [], [], False)
+
+    tests: list[Tested] = []
+    is_cut_short = False
+    with warnings.catch_warnings(action="ignore"):  # of fits that are not kept
+        # Small data is all held out in turn, each time after a search of its own. It is quick to train.
+        for train, test in splits:
+            pool = part_of(shuffled, train)
+            latest = Search(job, pool, training if is_small else searching).run()
+            if (is_cut_short := latest.is_cut_short) and tests:
+                break
+            found, growth = latest, Growth(job, pool, data.n_rows, training)
+            fit = growth.largest_fit(found.best)
+            trained = part_of(pool, np.arange(fit.rows))
+            tests.append(Tested(fit.model, job.goal, trained, part_of(shuffled, test)))
+        if is_small and not (is_cut_short := (latest := Search(job, shuffled, training).run()).is_cut_short):
+            found, fit = latest, fit._replace(setting=latest.best)
+        metrics = filter(None, (job.goal.metric, job.goal.decision_metric))
+        scores = [held_out_score(tests, metric) for metric in metrics]
+
+    with warnings.catch_warnings(), suppress(TimeUp):
+        warnings.filterwarnings("ignore", ".*max_time")
+        if growth.allows_all_rows(fit):
+            fit = fit_in_time(job, fit.setting, data, training)
+    is_time_bound = is_cut_short or tests[0].trained_rows < len(splits[0][0]) or fit.rows < data.n_rows
+    return Choice(job, found, fit, data.n_rows, tests, scores, is_time_bound)
