@@ -9,6 +9,7 @@ from ..files.data.scaler import MeasurementScaler
 from ..files.data.schema import Schema
 from ..files.data.tables.encoder import SCALERS, TableEncoder
 from ..files.models.steps import feature_steps, svm_of, target_scalers
+from .decisions import decision_fields, decision_figures
 from .results import counted
 
 _MOST_LISTED = 12
@@ -62,6 +63,7 @@ def describe(model: Any, schema: Schema) -> dict[str, Any]:
         "steps": fitted.summaries["steps"].sum(),
         "rounds": max(len(svm.history_) - 1, 0),
         "device": svm.device_,
+        **decision_figures(model),
     }
     if fitted.has_weights_alone:
         figures |= dict.fromkeys(name for name in figures if "support_vectors" in name)
@@ -114,6 +116,7 @@ def summary_fields(figures: dict[str, Any]) -> dict[str, str | None]:
         "Weights": None
         if weights is None
         else f"{weights:,} nonzero of {figures['problems'] * figures['features']:,}",
+        **decision_fields(figures),
         "Fit": f"{ending} after {counted(figures['steps'], 'step')} on {figures['device']}",
         "Certificate": _certificate_line(figures),
     }

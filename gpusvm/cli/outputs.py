@@ -1,7 +1,6 @@
 """A model's predictions together with its scores and probabilities. Import this inside a command."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import combinations
 from typing import Any, Literal
 
@@ -9,8 +8,9 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from ..files.models.steps import output_count, svm_input, svm_of
+from .decisions import thresholds_of
 
-Extra = Literal["score", "probability"]
+Extra = Literal["score", "probability", "overruled"]
 
 
 def column_names(
@@ -48,13 +48,30 @@ def predict_with(model: Any, X: Any, extras: Sequence[Extra]) -> tuple[np.ndarra
         return model.predict(X), None
     svm = svm_of(model)
     fitted = svm.model_
-    scores = partial(fitted.decoder.scores, by_pair=_scores_pairs(svm))
+    decoder = fitted.decoder
+
+    def column(extra: Extra, values: np.ndarray) -> np.ndarray:
+        if extra == "score":
+            return decoder.scores(values, _scores_pairs(svm))
+        return decoder.probabilities(values) if extra == "probability" else decoder.overruled(values)
 
     def convert(values: np.ndarray) -> np.ndarray:
-        blocks = [(scores if extra == "score" else fitted.decoder.probabilities)(values) for extra in extras]
+        blocks = [column(extra, values) for extra in extras]
         return np.column_stack(blocks) if len(blocks) > 1 else blocks[0]
 
     break_ties = getattr(svm, "break_ties", False)
     return fitted.predict_with(
         svm_input(model, X), convert, break_ties, device=svm.device, memory_limit=svm.memory_limit
     )
+
+
+def predict_with_overruled(
+    model: Any, X: Any, extras: Sequence[Extra]
+) -> tuple[np.ndarray, np.ndarray | None, int]:
+    """`predict_with`, and in how many rows a threshold goes against the class that the model favours."""
+    if not thresholds_of(model):
+        return *predict_with(model, X, extras), 0
+    predictions, values = predict_with(model, X, [*extras, "overruled"])
+    *columns, overruled = np.reshape(np.asarray(values), (len(predictions), -1)).T
+    kept = np.column_stack(columns) if len(columns) > 1 else next(iter(columns), None)
+    return predictions, kept, int(overruled.sum())

@@ -55,6 +55,7 @@ class Recipe:
         for name, value in parameters.items():
             if name not in self.estimator_class().get_params() and name != "random_state":
                 given = "--no-intercept" if (name, value) == ("fit_intercept", False) else flag(name)
+                given = "--positive" if name == "pos_label" else given
                 raise click.UsageError(f"{given} does not apply to --estimator {self.estimator}.")
             if self.kernel not in KERNELS_USING.get(name, [self.kernel]):
                 say("Warning", f"{flag(name)} has no effect with --kernel {self.kernel}")
@@ -66,7 +67,7 @@ class Recipe:
     def reworded(self, svm: Any) -> AbstractContextManager[None]:
         flags = {name: flag(name) for name in svm.get_params() if name not in _PLAIN_WORDS}
         regressor = "-e linear-svr" if self.estimator.startswith("linear") else "-e svr"
-        flags |= {"SVC": "-e svc", "SVR": regressor, "OneClassSVM": "-e one-class"}
+        flags |= {"SVC": "-e svc", "SVR": regressor, "OneClassSVM": "-e one-class", "pos_label": "--positive"}
         return reworded(
             svm, flags, None if self.scale or self.kernel == "precomputed" else "--scale standard"
         )
@@ -110,6 +111,10 @@ class Recipe:
             svm.set_params(**svm.defaults_for(spread) | given)
         if "class_weight" in self.parameters:
             svm.set_params(class_weight=_class_weights(self.parameters["class_weight"], data.y))
+        if "pos_label" in self.parameters:
+            if data.y is None or data.y.ndim == 2:
+                raise click.UsageError("With several labels a row, --positive does not apply.")
+            svm.set_params(pos_label=_class_named(self.parameters["pos_label"], data.y, "--positive"))
         if needs_encoder(schema) and (self.scale or data.filled_rows):
             return Pipeline([(ENCODER_STEP, encoder_for(schema, self.scale)), (SVM_STEP, svm)])
         steps = []
@@ -135,9 +140,11 @@ def _class_weights(given: tuple[Any, ...], y: Any) -> str | dict[Any, float]:
         return "balanced"
     if y.ndim == 2:
         raise click.UsageError("With several labels a row, --class-weight takes only balanced.")
-    classes, weights = np.unique(y).tolist(), {}
-    for text, weight in given:
-        if (label := find_label(text, classes)) is None:
-            raise ValueError(f"--class-weight names {quoted(text)}, but the classes are {listed(classes)}")
-        weights[label] = weight
-    return weights
+    return {_class_named(text, y, "--class-weight"): weight for text, weight in given}
+
+
+def _class_named(text: str, y: Any, option: str) -> Any:
+    classes = np.unique(y).tolist()
+    if (label := find_label(text, classes)) is None:
+        raise ValueError(f"{option} names {quoted(text)}, but the classes are {listed(classes)}")
+    return label

@@ -84,11 +84,14 @@ def answers_on(
 
 
 def positive_class(answers: Answers, named: str | None) -> Any:
-    """The label that `--positive` names. Of a one-class model, the outliers are sought by default."""
+    """The label that `--positive` names. By default, that of a threshold, or else any outliers."""
     if named is not None and answers.classes is None:
         raise click.UsageError("--positive does not apply to a regression model.")
     if answers.classes is None:
         return None
     scores = answers.class_scores
-    place = scores.positive(-1 if named is None and is_outlier_detector(answers.model) else named)
+    usual = -1 if is_outlier_detector(answers.model) else None
+    if not scores.is_multilabel:
+        usual = getattr(svm_of(answers.model), "pos_label_", usual)
+    place = scores.positive(usual if named is None else named)
     return None if place is None else scores.classes[place]

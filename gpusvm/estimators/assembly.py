@@ -9,11 +9,13 @@ from scipy import sparse
 
 from ..kernels import Kernel
 from ..matrices import columns_in_use
-from ..prediction import ROUND, SUMMARY, ClassDecoder, Expansion, Model
-from ..problems import held_out_decisions, scales_and_intercepts
+from ..prediction import ROUND, SUMMARY, Expansion, Model
+from ..problems import scales_and_intercepts
 from ..solver import Batch, Ending, Solution, TrainingData
 from ..solver.batch import offsets_of
 from ..solver.solution import margin_of
+from .decisions.folds import findings_of
+from .decisions.rule import Findings, joined_findings
 from .plan import Plan, PlannedBatch
 from .training_input import TrainingInput
 
@@ -28,7 +30,7 @@ class Outcome:
 
     intercepts: np.ndarray  # about `center`
     summaries: np.ndarray
-    sigmoids: np.ndarray  # outputs x 2, or empty
+    findings: Findings  # of the plan's rule
     history: np.ndarray  # the solver's
     center: np.ndarray | None  # that the solver took the linear kernel about
     device: str
@@ -46,11 +48,10 @@ class Outcome:
 
 def outcome_of(planned: PlannedBatch, solution: Solution, data: TrainingData) -> Outcome:
     batch, tasks, reports = planned.batch, planned.tasks, solution.reports
-    outputs, sigmoids = len(tasks), np.empty((0, 2))
+    outputs, findings = len(tasks), findings_of(planned, batch, solution, data)
     scales, intercepts = scales_and_intercepts(batch, solution)
     violation_bound = float(((reports["violation"] + 2 * reports["error"]) * scales).max())
     if planned.held_out:
-        sigmoids = planned.held_out_with(held_out_decisions(batch, solution)).sigmoids(outputs)
         batch, solution = batch.take(np.arange(outputs)), solution.of_problems(batch, 0, outputs)
         scales, intercepts = scales[:outputs], intercepts[:outputs]
     summaries = summaries_of(batch, solution, scales)
@@ -60,7 +61,7 @@ def outcome_of(planned: PlannedBatch, solution: Solution, data: TrainingData) ->
         weights=solution.weights,
         intercepts=intercepts,
         summaries=summaries,
-        sigmoids=sigmoids,
+        findings=findings,
         history=solution.history,
         center=data.rows.center if data.is_linear else None,
         device=data.backend.name,
@@ -195,7 +196,7 @@ def assemble(
     outcomes: Sequence[Outcome],
 ) -> Model:
     """The model of a fit on the input's rows `training`, as if it had no others."""
-    summaries, decoder = _joined(outcomes, "summaries"), plan.decoder
+    summaries = _joined(outcomes, "summaries")
     expansion, support, counts, bounded = (
         _of_weights(inputs, plan, outcomes)
         if plan.is_primal
@@ -205,11 +206,11 @@ def assemble(
     row_shape = (len(training),) if is_gram else getattr(inputs.X, "shape", ())[1:]
     if kernel is not None and not kernel.is_always_definite:
         summaries["gap"] = np.nan  # there is no primal problem to have a gap with
-    if plan.calibration and isinstance(decoder, ClassDecoder):
-        decoder = replace(decoder, sigmoids=_joined(outcomes, "sigmoids"))
+    findings = joined_findings([outcome.findings for outcome in outcomes])
+    decoder, intercepts = plan.rule.finished(plan.decoder, expansion.intercepts, findings)
 
     return Model(
-        expansion=expansion,
+        expansion=expansion.with_intercepts(intercepts),
         decoder=decoder,
         support=support,
         support_counts=counts,

@@ -1,6 +1,6 @@
-"""Probabilities: Platt's sigmoid for each output, fitted on held-out folds."""
+"""Held-out folds, and Platt's sigmoid for each output's decision values on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,23 +31,48 @@ class HeldOut(NamedTuple):
     def joined(parts: Sequence["HeldOut"]) -> "HeldOut":
         return HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def sigmoids(self, outputs: int) -> np.ndarray:
-        return fit_sigmoids(self, outputs)
+    def by_output(self, outputs: int) -> Iterator["HeldOut"]:
+        """Without the rows of no weight."""
+        order = np.flatnonzero(self.weights > 0)
+        order = order[np.argsort(self.owners[order], kind="stable")]
+        return map(self.where, np.split(order, self.owners[order].searchsorted(np.arange(1, outputs))))
+
+    @property
+    def row_weight(self) -> float:
+        """What a new row is expected to weigh, if it is drawn by weight."""
+        return float(np.average(self.weights, weights=self.weights / self.weights.max()))
+
+    def shares_up_to(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct `values` in order, and the chance that a new row's is no greater than each."""
+        distinct, places = np.unique(values, return_inverse=True)
+        totals = np.bincount(places, self.weights).cumsum()
+        return distinct, totals / (totals[-1] + self.row_weight)
 
 
 def fold_count(rows: int) -> int:
     return 2 if rows > _MANY_ROWS else 5
 
 
+def fold_weight(folds: int) -> float:
+    """What makes a fold's training rows weigh as much as all rows.
+
+    A fold is then regularised like the model. Otherwise its values are on a smaller scale where C is low.
+    """
+    parts = 3 if folds == 2 else folds
+    return parts / (parts - 1) if parts > 1 else 1.0
+
+
 def calibration_folds(
-    labels: np.ndarray, taking_part: np.ndarray, random: np.random.RandomState, all_rows: int = 0
-) -> np.ndarray:
+    labels: np.ndarray, taking_part: np.ndarray, random: np.random.RandomState, all_rows: int = 0,
+    count: int | None = None,
+) -> np.ndarray:  # fmt: skip
     """Stratified folds, of rows that may be a part of `all_rows`. No fold trains without a class."""
     shuffled = random.permutation(taking_part)
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     by_class = by_class[np.bincount(labels[by_class])[labels[by_class]] > 1]
     folds = np.full(len(labels), RARE, np.int8)
-    pattern = [0, 1, SPARE] if fold_count(all_rows or len(by_class)) == 2 else range(5)
+    count = count or fold_count(all_rows or len(by_class))
+    pattern = [0, 1, SPARE] if count == 2 else range(count)
     folds[by_class] = np.resize(pattern, len(by_class))
     return folds
 

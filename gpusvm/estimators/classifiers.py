@@ -1,6 +1,7 @@
 """SVC and NuSVC, and what any classifier has."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,12 +11,14 @@ from sklearn.utils import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
 from .. import problems
-from ..prediction import ClassDecoder
+from ..prediction import ClassDecoder, Thresholds
 from ..prediction.pairs import packed
 from ..problems import Tasks
-from ..sklearn_compat import StrOptions
+from ..sklearn_compat import Interval, StrOptions
 from ..solver import Batch
 from .base import BaseSVM
+from .decisions.estimator import DecidingSVM
+from .decisions.thresholds import ClassRule, Goal, usual_positive
 from .kernel_base import C_RANGE, NU_RANGE, KernelSVM
 from .outline import Outline, Tally
 from .targets import checked_labels, distinct_labels, require_classes
@@ -30,13 +33,15 @@ def _wants_probabilities(estimator: "BaseClassifier") -> bool:
     return True
 
 
-class BaseClassifier(ClassifierMixin, BaseSVM):
+class BaseClassifier(ClassifierMixin, DecidingSVM):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseSVM._parameter_constraints,
         # "deprecated" is scikit-learn's default, and arrives with its estimators' `get_params()`.
         "probability": ["boolean", StrOptions({"deprecated"})],
         "class_weight": [StrOptions({"balanced"}), dict, None],
         "random_state": ["random_state"],
+        "threshold": [Interval(Real, None, None, closed="neither"), str, None],
+        "pos_label": [Real, str, "boolean", None],
     }
     _one_class_left = "Invalid input - all samples with positive weights belong to the same class."
     #: In LIBLINEAR a class's weight counts only in its own task against the rest, "balanced" goes by the
@@ -46,6 +51,8 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     probability: bool | str
     class_weight: Any
     random_state: Any
+    threshold: float | str | None
+    pos_label: Any
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -67,7 +74,42 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
 
     @property
     def _holds_out(self) -> bool:
-        return self._calibrates
+        return self._calibrates or isinstance(self.threshold, str)
+
+    def _checked_threshold(self) -> Goal | float | None:
+        if self.threshold is None:
+            return None
+        if isinstance(self.threshold, str):
+            return Goal.parse(self.threshold)
+        if self._calibrates and not 0 < self.threshold < 1:
+            raise ValueError(
+                "A model with probabilities takes threshold as the positive class's probability, so it "
+                f"must be between 0 and 1; got {self.threshold}."
+            )
+        return float(self.threshold)
+
+    def _rule(self, decoder: Any) -> ClassRule:
+        side = decoder.thresholds.side if decoder.thresholds else 1
+        return ClassRule(self._calibrates, self._checked_threshold(), side)
+
+    def _thresholds(self, tally: Tally) -> Thresholds | None:
+        """Still at 0."""
+        if self.threshold is None:
+            return None
+        if tally.classes is None:
+            if self.pos_label not in (None, 1):
+                raise ValueError("With several labels a row, 1 is positive for each. Leave pos_label out.")
+            return Thresholds(np.zeros(len(tally.counts)), 1)
+        if len(classes := tally.classes.tolist()) > 2:
+            raise ValueError(
+                f"threshold needs two classes or a 0/1 column for each label, and there are {len(classes)} "
+                "classes. To favour one of several, use class_weight."
+            )
+        if self.pos_label is None:
+            return Thresholds(np.zeros(1), usual_positive(classes, tally.weights))
+        if self.pos_label not in classes:
+            raise ValueError(f"pos_label={self.pos_label!r} is not one of the classes {classes}.")
+        return Thresholds(np.zeros(1), classes.index(self.pos_label))
 
     def _class_weights(self, classes: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """From each class's rows, and the sum of their weights."""
@@ -101,8 +143,9 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         scheme = self._scheme if len(classes) > 2 else "ovo"
         code = code_book(scheme, len(classes), self._random) if scheme in ("ovr", "ecoc") else _NO_CODE
         decoder = ClassDecoder(
-            scheme, classes, class_weights, class_totals == 0, code, zero_is_first=self._like_liblinear
-        )
+            scheme, classes, class_weights, class_totals == 0, code, zero_is_first=self._like_liblinear,
+            thresholds=self._thresholds(tally),
+        )  # fmt: skip
         self._require_feasible(class_totals @ (code > 0) if code.size else None, class_totals)
 
         outputs = code.shape[1] or len(classes) * (len(classes) - 1) // 2
@@ -118,8 +161,9 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         for costs in side_weights * tally.weights:
             self._require_feasible(costs[1:], costs)
         decoder = ClassDecoder(
-            "multilabel", np.arange(count), np.ones(count), np.zeros(count, bool), _NO_CODE
-        )
+            "multilabel", np.arange(count), np.ones(count), np.zeros(count, bool), _NO_CODE,
+            thresholds=self._thresholds(tally),
+        )  # fmt: skip
         return Outline(decoder, count, side_weights=side_weights)
 
     def _require_feasible(self, positive: np.ndarray | None, weights: np.ndarray) -> None:
@@ -147,6 +191,21 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         return self._decoder.class_weights
 
     @property
+    def threshold_(self) -> Any:
+        """The threshold as a number that `threshold` would take, or one for each label."""
+        if not self._decoder.thresholds:
+            raise AttributeError("threshold_ is only available when fitted with a threshold")
+        scores = self._decoder.least_positive_scores()
+        return float(scores[0]) if self._decoder.is_binary else scores
+
+    @property
+    def pos_label_(self) -> Any:
+        """The class that the threshold is for."""
+        if not (thresholds := self._decoder.thresholds):
+            raise AttributeError("pos_label_ is only available when fitted with a threshold")
+        return self.classes_[thresholds.positive] if self._decoder.is_binary else 1
+
+    @property
     def probA_(self) -> np.ndarray:
         """LIBSVM's A for each output: its first class has the chance 1 / (1 + exp(A · decision + B))."""
         return np.empty(0) if self._decoder.sigmoids is None else -self._decoder.sigmoids[:, 0]
@@ -164,6 +223,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         return False
 
     def predict(self, X: Any) -> np.ndarray:
+        """With a `threshold`, this need not be the likelier class, nor follow the decision value's sign."""
         return self._ask(self.model_.predict, X, break_ties=self._breaks_ties())
 
     @available_if(_wants_probabilities)
@@ -221,6 +281,10 @@ class SVC(KernelClassifier):
     takes the place of `cache_size`, which has no effect. `n_jobs` spreads a many-class fit over the local
     GPUs, or over the workers of the back end that `joblib.parallel_config` names. With `warm_start`, a
     fit goes on from the last one's solution. `max_vectors` restricts the model to that many training rows.
+
+    `threshold` says when to predict the class `pos_label`. It is a number (that class's probability, or
+    without `probability` its decision value), a metric to maximise such as "f1", or "precision=0.9" or
+    "recall=0.9". It changes `predict` alone.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -236,7 +300,7 @@ class SVC(KernelClassifier):
         decision_function_shape: str = "ovr", break_ties: bool = False, random_state: Any = None,
         multiclass: str = "ovo", device: str = "auto", max_time: float | None = None,
         memory_limit: int | str | None = None, n_jobs: int | None = None, warm_start: bool = False,
-        max_vectors: int | None = None,
+        max_vectors: int | None = None, threshold: float | str | None = None, pos_label: Any = None,
     ) -> None:  # fmt: skip
         self._store(locals())
 
@@ -261,7 +325,7 @@ class NuSVC(KernelClassifier):
         decision_function_shape: str = "ovr", break_ties: bool = False, random_state: Any = None,
         multiclass: str = "ovo", device: str = "auto", max_time: float | None = None,
         memory_limit: int | str | None = None, n_jobs: int | None = None, warm_start: bool = False,
-        max_vectors: int | None = None,
+        max_vectors: int | None = None, threshold: float | str | None = None, pos_label: Any = None,
     ) -> None:  # fmt: skip
         self._store(locals())
 

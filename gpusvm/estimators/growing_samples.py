@@ -91,7 +91,8 @@ def _first_sample(
     is_class_each = isinstance(decoder, ClassDecoder) and decoder.scheme in ("ovo", "dag", "ovr")
     if is_class_each and classes**2 > costs.PIECE_VARIABLES:
         return [_nearest_neighbours(training.loaded()[0], plan, np.sort(order[:classes]))], classes, False
-    size = min(max(min(_FIRST_ROWS, costs.PIECE_VARIABLES * total // plan.variables), 2 * classes), total)
+    size = min(_FIRST_ROWS, costs.PIECE_VARIABLES * total // plan.variables)
+    size = min(max(size, 2 * classes, plan.rule.least_rows), total)
     steps = _FIRST_STEPS * size if settings.max_steps < 0 else min(_FIRST_STEPS * size, settings.max_steps)
     sample = _sample(plan, order, size, start.coefficients if start and size == total else None)
     outcomes = training.solve(sample, replace(settings, max_steps=steps, deadline=Deadline()))
@@ -146,7 +147,7 @@ def _nearest_neighbours(data: TrainingData, plan: Plan, positions: np.ndarray) -
         bounded=np.zeros(sides.size, bool),
         intercepts=offsets[sides] @ signs,
         summaries=summaries,
-        sigmoids=np.tile([1.0, 0.0], (len(sides) if plan.calibration else 0, 1)),
+        findings={"sigmoids": np.tile([1.0, 0.0], (len(sides), 1))} if plan.calibration else {},
         history=np.zeros(0, HISTORY),
         center=data.rows.center if data.is_linear else None,
         device=data.backend.name,

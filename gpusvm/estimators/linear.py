@@ -139,7 +139,8 @@ class LinearSVC(LinearSVM, BaseClassifier):
     """Linear classification, with the parameters, attributes and optimum of `sklearn.svm.LinearSVC`.
 
     A fit ends once its duality gap is at most `tol` times its objective. `max_iter` counts its steps.
-    `probability`, `device`, `max_time`, `memory_limit` and `n_jobs` are as in `SVC`.
+    `probability`, `threshold`, `pos_label`, `device`, `max_time`, `memory_limit` and `n_jobs` are as in
+    `SVC`.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -158,6 +159,7 @@ class LinearSVC(LinearSVM, BaseClassifier):
         intercept_scaling: float = 1, class_weight: Any = None, verbose: int = 0, random_state: Any = None,
         max_iter: int = 1000, probability: bool = False, device: str = "auto", max_time: float | None = None,
         memory_limit: int | str | None = None, n_jobs: int | None = None,
+        threshold: float | str | None = None, pos_label: Any = None,
     ) -> None:  # fmt: skip
         self._store(locals())
 
@@ -175,10 +177,11 @@ class LinearSVC(LinearSVM, BaseClassifier):
 class LinearSVR(LinearSVM, BaseRegressor):
     """Linear regression: `sklearn.svm.LinearSVR`, with the further parameters of `LinearSVC`.
 
-    A y with several columns trains one model for each, together.
+    A y with several columns trains one model for each, together. `intervals` is as in `SVR`.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseRegressor._parameter_constraints,
         **LinearSVM._parameter_constraints,
         "epsilon": [Interval(Real, 0.0, None, closed="left")],
         "loss": [StrOptions({"epsilon_insensitive", "squared_epsilon_insensitive"})],
@@ -190,6 +193,7 @@ class LinearSVR(LinearSVM, BaseRegressor):
         fit_intercept: bool = True, intercept_scaling: float = 1.0, dual: bool | str = "auto",
         verbose: int = 0, random_state: Any = None, max_iter: int = 1000, device: str = "auto",
         max_time: float | None = None, memory_limit: int | str | None = None, n_jobs: int | None = None,
+        intervals: bool = False,
     ) -> None:  # fmt: skip
         self._store(locals())
 

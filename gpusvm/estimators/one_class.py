@@ -1,36 +1,53 @@
 """OneClassSVM."""
 
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
 from .. import problems
-from ..prediction import OutlierDecoder
+from ..prediction import Decoder, OutlierDecoder
 from ..problems import Tasks
+from ..sklearn_compat import Interval
 from ..solver import Batch
+from .decisions.estimator import DecidingSVM
+from .decisions.false_alarms import FalseAlarmRule
+from .decisions.rule import Rule
 from .kernel_base import NU_RANGE, KernelSVM
 from .outline import Outline, Tally
 
 
-class OneClassSVM(OutlierMixin, KernelSVM):
-    """Novelty detection: `sklearn.svm.OneClassSVM`, with the further parameters of `SVC`."""
+class OneClassSVM(OutlierMixin, KernelSVM, DecidingSVM):
+    """Novelty detection: `sklearn.svm.OneClassSVM`, with the further parameters of `SVC`.
+
+    `false_alarm_rate` moves `offset_`, so that this share of new rows like the training rows are outliers.
+    """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **KernelSVM._parameter_constraints,
         "nu": NU_RANGE,
+        "false_alarm_rate": [Interval(Real, 0.0, 1.0, closed="neither"), None],
     }
     _sums_are_zero = False
     nu: float
+    false_alarm_rate: float | None
 
     def __init__(
         self, *, kernel: Any = "rbf", degree: int = 3, gamma: str | float = "scale", coef0: float = 0.0,
         tol: float = 1e-3, nu: float = 0.5, shrinking: bool = True, cache_size: float = 200,
         verbose: bool = False, max_iter: int = -1, device: str = "auto", max_time: float | None = None,
         memory_limit: int | str | None = None, n_jobs: int | None = None,
-        warm_start: bool = False, max_vectors: int | None = None,
+        warm_start: bool = False, max_vectors: int | None = None, false_alarm_rate: float | None = None,
     ) -> None:  # fmt: skip
         self._store(locals())
+
+    @property
+    def _holds_out(self) -> bool:
+        return self.false_alarm_rate is not None
+
+    def _rule(self, decoder: Decoder) -> Rule:
+        return Rule() if self.false_alarm_rate is None else FalseAlarmRule(float(self.false_alarm_rate))
 
     def _checked_y(self, y: Any, count: int) -> np.ndarray:
         return np.broadcast_to(1.0, (count, 1))

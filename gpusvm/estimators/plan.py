@@ -4,7 +4,7 @@ A fit is usually one batch. It is cut into several only where its problems would
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from scipy import sparse
 from ..prediction import Decoder
 from ..problems import Tasks, started_from
 from ..solver import Batch
-from .calibration import RARE, HeldOut, calibration_folds
+from .calibration import RARE, HeldOut, calibration_folds, fold_weight
+from .decisions.rule import Rule
 from .tasks import TaskSet
 
 
@@ -33,6 +34,7 @@ class PlannedBatch:
     tasks: Tasks
     batch: Batch
     held_out: Tasks | None  # the rows that the folds hold out, in the batch's order
+    rule: Rule
 
     def held_out_with(self, decisions: np.ndarray) -> HeldOut:
         assert self.held_out is not None
@@ -60,12 +62,13 @@ class Plan:
     #: Coefficients to start near, as outputs x data rows. Each output may be followed by its folds.
     start: sparse.csr_array | None = None
     is_primal: bool = False  # its batches have a `Primal`
+    rule: Rule = field(default_factory=Rule)
 
     def calibrated(self, weights: np.ndarray, random: np.random.RandomState) -> "Plan":
-        """With folds for probabilities. `weights` has one for each data row."""
+        """With folds for its rule. `weights` has one for each data row."""
         tasks, strata = self.task_set, np.zeros(len(weights), int)
         strata[tasks.rows] = tasks.strata
-        folds = calibration_folds(strata, tasks.rows[tasks.weights > 0], random)
+        folds = calibration_folds(strata, tasks.rows[tasks.weights > 0], random, count=self.rule.folds)
         return replace(self, calibration=Calibration(folds, weights, 1 + max(int(folds.max()), 0)))
 
     def on_sample(self, positions: np.ndarray) -> "Plan":
@@ -119,14 +122,15 @@ class Plan:
     def _planned(self, first: int, last: int) -> PlannedBatch:
         tasks = self.task_set.tasks(first, last)
         if self.calibration is None:
-            return PlannedBatch(tasks, self._formulated(tasks, first, last), None)
+            return PlannedBatch(tasks, self._formulated(tasks, first, last), None, self.rule)
         folds, numbers = self.calibration.folds[tasks.rows], range(self._folds)
         held_out = Tasks.join([tasks.where(np.where(folds == RARE, 0, folds) == fold) for fold in numbers])
         held_out = replace(held_out, weights=self.calibration.weights[held_out.rows] * (held_out.weights > 0))
-        with_folds = Tasks.join([tasks, *(tasks.where(folds != fold) for fold in numbers)])
+        heavier = replace(tasks, weights=tasks.weights * fold_weight(self._folds))
+        with_folds = Tasks.join([tasks, *(heavier.where(folds != fold) for fold in numbers)])
         counts = np.concatenate([np.zeros(len(tasks), int), held_out.lengths])
         batch = self._formulated(with_folds, first, last).holding_out(held_out.rows, counts)
-        return PlannedBatch(tasks, replace(batch, auxiliary=len(held_out)), held_out)
+        return PlannedBatch(tasks, replace(batch, auxiliary=len(held_out)), held_out, self.rule)
 
     def _formulated(self, tasks: Tasks, first: int, last: int) -> Batch:
         """`tasks` goes through the outputs [first, last) once or several times."""

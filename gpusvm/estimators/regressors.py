@@ -5,14 +5,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.utils.metaestimators import available_if
 
 from .. import problems
-from ..prediction import ValueDecoder
+from ..prediction import Decoder, ValueDecoder
 from ..problems import Tasks
 from ..sklearn_compat import Interval
 from ..solver import Batch
 from .assembly import Outcome
 from .base import BaseSVM
+from .decisions.estimator import DecidingSVM
+from .decisions.intervals import IntervalRule
+from .decisions.rule import Rule
 from .kernel_base import C_RANGE, NU_RANGE, KernelSVM
 from .outline import Outline, Tally
 from .targets import checked_targets
@@ -25,8 +29,26 @@ _FLAT_SHARE = 0.1
 _WIDE_RANGE = 10
 
 
-class BaseRegressor(RegressorMixin, BaseSVM):
+def _wants_intervals(estimator: "BaseRegressor") -> bool:
+    if not estimator.intervals:
+        raise AttributeError("predict_interval is not available when intervals=False")
+    return True
+
+
+class BaseRegressor(RegressorMixin, DecidingSVM):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseSVM._parameter_constraints,
+        "intervals": ["boolean"],
+    }
     C: float
+    intervals: bool
+
+    @property
+    def _holds_out(self) -> bool:
+        return bool(self.intervals)
+
+    def _rule(self, decoder: Decoder) -> Rule:
+        return IntervalRule() if self.intervals else Rule()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -69,14 +91,21 @@ class BaseRegressor(RegressorMixin, BaseSVM):
     def predict(self, X: Any) -> np.ndarray:
         return self._ask(self.model_.predict, X)
 
+    @available_if(_wants_intervals)
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Rows x 2, or rows x targets x 2: the ends between which that share of new targets lie."""
+        return self._ask(self.model_.predict_interval, X, coverage=coverage)
+
 
 class SVR(KernelSVM, BaseRegressor):
     """ε-support vector regression: `sklearn.svm.SVR`, with the further parameters of `SVC`.
 
-    A y with several columns trains one model for each, together, or spread by `n_jobs`.
+    A y with several columns trains one model for each, together, or spread by `n_jobs`. With `intervals`, the
+    fit also measures its errors on held-out folds, for `predict_interval`.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseRegressor._parameter_constraints,
         **KernelSVM._parameter_constraints,
         "C": C_RANGE,
         "epsilon": [Interval(Real, 0.0, None, closed="left")],
@@ -88,7 +117,7 @@ class SVR(KernelSVM, BaseRegressor):
         tol: float = 1e-3, C: float = 1.0, epsilon: float = 0.1, shrinking: bool = True,
         cache_size: float = 200, verbose: bool = False, max_iter: int = -1, device: str = "auto",
         max_time: float | None = None, memory_limit: int | str | None = None, n_jobs: int | None = None,
-        warm_start: bool = False, max_vectors: int | None = None,
+        warm_start: bool = False, max_vectors: int | None = None, intervals: bool = False,
     ) -> None:  # fmt: skip
         self._store(locals())
 
@@ -100,6 +129,7 @@ class NuSVR(KernelSVM, BaseRegressor):
     """ν-support vector regression: `sklearn.svm.NuSVR`, with the further parameters of `SVR`."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseRegressor._parameter_constraints,
         **KernelSVM._parameter_constraints,
         "C": [Interval(Real, 0.0, None, closed="neither")],  # the sum of the coefficients is fixed by C
         "nu": NU_RANGE,
@@ -111,7 +141,7 @@ class NuSVR(KernelSVM, BaseRegressor):
         gamma: str | float = "scale", coef0: float = 0.0, shrinking: bool = True, tol: float = 1e-3,
         cache_size: float = 200, verbose: bool = False, max_iter: int = -1, device: str = "auto",
         max_time: float | None = None, memory_limit: int | str | None = None, n_jobs: int | None = None,
-        warm_start: bool = False, max_vectors: int | None = None,
+        warm_start: bool = False, max_vectors: int | None = None, intervals: bool = False,
     ) -> None:  # fmt: skip
         self._store(locals())
 

@@ -1,6 +1,6 @@
 """A fitted model as scikit-learn's own estimator."""
 
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
@@ -45,12 +45,16 @@ def liblinear_twin(estimator: Any) -> Any:
     if decoder and decoder.sigmoids is not None:
         raise ValueError("scikit-learn's LinearSVC cannot hold probabilities; train with probability=False.")
     twin = _with_attributes(_unfitted_twin(estimator), estimator, "coef_ intercept_")
+    if decoder and decoder.thresholds:
+        twin.intercept_ = estimator.model_.without_thresholds().expansion.intercepts
     if decoder and decoder.absent.any():
         twin.intercept_ = np.where(decoder.absent, -np.inf, twin.intercept_)
     return twin
 
 
 def libsvm_twin(estimator: Any) -> Any:
+    estimator = copy(estimator)
+    estimator.model_ = estimator.model_.without_thresholds()
     model, decoder = estimator.model_, estimator.model_.class_decoder
     require_libsvm_outputs(model)
     kernel, parameters, scale = libsvm_kernel(model)

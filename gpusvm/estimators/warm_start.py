@@ -16,6 +16,8 @@ from .training_input import TrainingInput
 
 # These decide what the optimum is. The others say how, and how closely, it is found.
 _DEFINING = ("C", "nu", "epsilon", "kernel", "gamma", "degree", "coef0", "class_weight", "multiclass")
+# So do these, where they are set. They are apart so that saved checksums still match.
+_DECIDING = ("threshold", "pos_label", "false_alarm_rate")
 # Of X, a checksum reads this many rows, so that it costs no fit anything. It reads all targets and weights.
 _CHECKED_ROWS = 32
 # Measured up to this rise of C, moving bounded coefficients beat both scaling all of them and moving none.
@@ -50,6 +52,7 @@ def checksum(svm: Any, inputs: TrainingInput, plan: Plan, weights: np.ndarray, c
     if svm.kernel == "precomputed" or inputs.callable_kernel:
         rows = rows[:, :count]
     settings = [str(getattr(svm, name, None)) for name in _DEFINING]
+    settings += [f"{name}={value}" for name in _DECIDING if (value := getattr(svm, name, None)) is not None]
     total = zlib.crc32(f"{settings} {plan.calibration is None}".encode())
     for values in (rows.data if sparse.issparse(rows) else rows[rows != 0], targets, weights[:count]):
         total = zlib.crc32(np.ascontiguousarray(values, np.float64).data, total)

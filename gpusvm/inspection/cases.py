@@ -47,8 +47,9 @@ def kkt_cases(model: Any, X: Any, y: Any = None) -> pd.DataFrame:
     _require_training_rows(model, X, features)
     if is_outlier_detector(svm):
         values = _values(svm, features)[:, 0]
+        slack = svm.model_.decoder.margin - values
         return _table(
-            FRONTIER_CASES, _cases(svm, -values), -values, index, prediction=np.where(values > 0, 1, -1)
+            FRONTIER_CASES, _cases(svm, slack), slack, index, prediction=np.where(values > 0, 1, -1)
         )
     if len(y := np.asarray(y)) != svm.shape_fit_[0]:
         raise NotTrainingData(f"y has {len(y):,} rows, and X has {svm.shape_fit_[0]:,}")
@@ -104,6 +105,8 @@ def _of_classes(model: Any, features: Any, y: np.ndarray) -> tuple[np.ndarray, n
         memory_limit=svm.memory_limit,
     )
     is_wrong = (comparable(predicted) != comparable(y)).reshape(len(y), -1).any(axis=1)
+    if fitted.decoder.thresholds:  # the cases are those of the problem, whose boundary is at 0
+        is_wrong = slack > 1
     _require_vectors_on_margin(svm, slack if fitted.expansion.kernel is None else None)
     return np.where(is_wrong, 3, _cases(svm, slack)), slack, predicted
 

@@ -6,11 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn import metrics
 
+from ..estimators.decisions.thresholds import usual_positive
 from ..files.data.labels import find_label
 from ..files.errors import listed, quoted
-
-# Pairs of labels that say for themselves which is positive: the second.
-_CONVENTIONS = ((0, 1), (-1, 1), ("false", "true"), ("no", "yes"), ("n", "y"), ("negative", "positive"))
 
 
 def comparable(labels: Any) -> np.ndarray:
@@ -56,11 +54,7 @@ class ClassScores:
             return self.classes.index(label)
         if len(self.classes) != 2 or self.is_multilabel:
             return None
-        for pair in _CONVENTIONS:
-            if None not in (found := [find_label(label, self.classes) for label in pair]):
-                return self.classes.index(found[1])
-        first, second = self.shares
-        return 0 if 0 < first < second or first > second == 0 else 1
+        return usual_positive(self.classes, self.shares)
 
     def areas(self, curve: str) -> np.ndarray:
         """By class, "roc_auc" or "pr_auc". It is NaN unless the rows have both members and others."""

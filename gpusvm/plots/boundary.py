@@ -163,6 +163,8 @@ def _draw_classes(ax: Axes, grid: _Grid, points: np.ndarray, y: np.ndarray | Non
         winner = decoder.predict(values, getattr(svm, "break_ties", False))
         lead = leads(decoder, values, winner)
         gap = np.abs(lead) if decoder.by_pairs else np.ptp(np.sort(decoder.scores(values))[:, -2:], axis=1)
+        if decoder.thresholds:  # the boundary has moved, and the margins have not
+            lead, gap = np.abs(values[:, 0]), np.abs(values[:, 0] - decoder.thresholds.values[0])
         return np.column_stack([winner, lead, gap])
 
     winner, lead, gap = np.moveaxis(grid.map(describe), -1, 0)

@@ -53,8 +53,9 @@ def precision_recall(
 ) -> Axes:
     """Precision against recall as the threshold on the scores moves. A dot marks the model's own predictions.
 
-    The curve is that of the class `positive`. The default is 1, true or yes, or else the rarer of two
-    classes; a one-class model's outliers, which are -1 in y; and each of many classes against the rest.
+    The curve is that of the class `positive`. The default is that of a threshold; 1, true or yes, or else the
+    rarer of two classes; a one-class model's outliers, which are -1 in y; and each of many classes against
+    the rest.
     """
     require_classes(model)
     svm = svm_of(model)
@@ -64,6 +65,8 @@ def precision_recall(
     )
     weights = None if sample_weight is None else np.asarray(sample_weight, np.float64)
     scores = ClassScores.of([-1, 1] if finds_outliers else svm.classes_, y, predicted, values, weights)
+    if positive is None and not scores.is_multilabel:
+        positive = getattr(svm_of(model), "pos_label_", None)
     return class_curves(model, scores, -1 if finds_outliers and positive is None else positive, ax)
 
 

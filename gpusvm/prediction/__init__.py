@@ -1,6 +1,6 @@
 """A trained model, and all that it takes to predict with one."""
 
-from .decoders import ClassDecoder, Decoder, OutlierDecoder, ValueDecoder
+from .decoders import ClassDecoder, Decoder, OutlierDecoder, Thresholds, ValueDecoder
 from .expansion import Expansion
 from .model import ROUND, SUMMARY, Model
 
@@ -12,5 +12,6 @@ __all__ = [
     "Expansion",
     "Model",
     "OutlierDecoder",
+    "Thresholds",
     "ValueDecoder",
 ]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from .coupling import couple, couple_code
 
 #: LIBSVM's, which keeps the coupling regular.
 LEAST_CHANCE = 1e-7
+#: So that 9 rows support a coverage of 0.9, however their weights round.
+COVERAGE_ROUNDING = 1 - 1e-12
 # From this many classes, one class's pairs are quicker to pick out than all are to read. An estimate.
 _MANY_CLASSES = 20
 
@@ -26,8 +29,12 @@ def _with_open_signs(values: np.ndarray, errors: np.ndarray, row_factors: np.nda
     return np.flatnonzero(~((least > row_factors) & np.isfinite(values.sum(axis=1))))
 
 
+@dataclass(frozen=True)
 class ValueDecoder:
-    """Regression."""
+    """Regression. The arrays are outputs x steps, and rise: how often a target is within each radius."""
+
+    radii: np.ndarray | None = None
+    coverages: np.ndarray | None = None
 
     open_rows = None
 
@@ -37,9 +44,36 @@ class ValueDecoder:
     def scores(self, values: np.ndarray, by_pair: bool = False) -> np.ndarray:
         return self.predict(values)
 
+    @property
+    def usual_coverage(self) -> float | None:
+        """0.9, or what a few rows support. None without intervals."""
+        return None if self.coverages is None else min(0.9, float(self.coverages[:, -1].min()))
 
+    def radius(self, coverage: float) -> np.ndarray:
+        """For each output, half the width of its interval."""
+        if self.radii is None or self.coverages is None:
+            raise ValueError("The model has no intervals. Train a regressor with intervals=True.")
+        if not (isinstance(coverage, Real) and 0 < coverage < 1):
+            raise ValueError(f"coverage must be a number between 0 and 1, such as 0.9; got {coverage!r}.")
+        is_enough = self.coverages >= coverage * COVERAGE_ROUNDING
+        if not is_enough[:, -1].all():
+            raise ValueError(
+                f"A coverage of {coverage} is out of reach: the held-out rows support at most "
+                f"{np.floor(1e6 * self.coverages[:, -1].min()) / 1e6:g}. Ask for less, or train on more rows."
+            )
+        return self.radii[np.arange(len(is_enough)), is_enough.argmax(axis=1)]
+
+    def intervals(self, values: np.ndarray, coverage: float) -> np.ndarray:
+        """The shape of `predict`, and then the lower and the upper end."""
+        radius = self.radius(coverage)
+        return np.stack([self.predict(values - radius), self.predict(values + radius)], axis=-1)
+
+
+@dataclass(frozen=True)
 class OutlierDecoder:
     """1 for an inlier and -1 for an outlier."""
+
+    margin: float = 0.0  # the decision value of the free vectors: not 0 once the frontier has been moved
 
     open_rows = staticmethod(_with_open_signs)
 
@@ -48,6 +82,20 @@ class OutlierDecoder:
 
     def scores(self, values: np.ndarray, by_pair: bool = False) -> np.ndarray:
         return values[:, 0]
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """Of two classes, or of each label."""
+
+    values: np.ndarray  # by output: the decision value at which the prediction changes
+    positive: int  # the place of the positive class among the two; 1 for labels
+    rates: np.ndarray | None = None  # outputs x 2: the precision and recall on held-out rows, if chosen there
+
+    @property
+    def side(self) -> int:
+        """The sign of the decision values that favour the positive class."""
+        return 2 * self.positive - 1
 
 
 @dataclass(frozen=True)
@@ -61,6 +109,7 @@ class ClassDecoder:
     code: np.ndarray  # the code book of "ovr" and "ecoc"; otherwise empty
     sigmoids: np.ndarray | None = None  # outputs x 2: P(positive) = expit(slope · decision + offset)
     zero_is_first: bool = False  # of two classes, the one that a decision value of 0 predicts
+    thresholds: Thresholds | None = None  # they move the predictions alone
 
     @property
     def by_pairs(self) -> bool:
@@ -101,7 +150,13 @@ class ClassDecoder:
     def open_rows(self) -> OpenRows | None:
         if self.by_pairs and not self.is_binary:
             return self._with_open_vote
-        return _with_open_signs if self.is_binary or self.scheme == "multilabel" else None
+        return self._with_open_side if self.is_binary or self.scheme == "multilabel" else None
+
+    def _past_thresholds(self, values: Any) -> Any:
+        return values - self.thresholds.values if self.thresholds else values
+
+    def _with_open_side(self, values: np.ndarray, errors: np.ndarray, row_factors: np.ndarray) -> np.ndarray:
+        return _with_open_signs(self._past_thresholds(values), errors, row_factors)
 
     def _with_open_vote(self, values: np.ndarray, errors: np.ndarray, row_factors: np.ndarray) -> np.ndarray:
         """Either test settles a row, and the cheaper goes first."""
@@ -142,6 +197,7 @@ class ClassDecoder:
         return np.where(self.absent, values.min(axis=1, keepdims=True) - 1, values)
 
     def predict(self, values: Any, break_ties: bool = False) -> np.ndarray:
+        values = self._past_thresholds(values)
         if self.scheme == "multilabel":
             return (values > 0).astype(int)
         if self.is_binary:
@@ -149,6 +205,19 @@ class ClassDecoder:
             return self.classes[is_second.astype(np.intp)]
         scores = self._votes(values > 0) if self.scheme == "ovo" and not break_ties else self.scores(values)
         return self.classes[scores.argmax(axis=1)]
+
+    def least_positive_scores(self) -> np.ndarray:
+        """The thresholds as the positive class's probability or, with none, its decision value."""
+        assert self.thresholds
+        values, side = self.thresholds.values, self.thresholds.side
+        if self.sigmoids is None:
+            return side * values + 0.0
+        return expit(side * (values * self.sigmoids[:, 0] + self.sigmoids[:, 1]))
+
+    def overruled(self, values: np.ndarray) -> np.ndarray:
+        """The rows where a threshold goes against the probabilities or, with none, the decision's sign."""
+        leanings = values if self.sigmoids is None else values * self.sigmoids[:, 0] + self.sigmoids[:, 1]
+        return (leanings * self._past_thresholds(values) < 0).any(axis=1)
 
     def probabilities(self, values: np.ndarray) -> np.ndarray:
         assert self.sigmoids is not None

@@ -19,6 +19,8 @@ _BLOCK_VALUES = 1 << 16
 _MOST_WEIGHTS = 1 << 24
 # Dense weights multiply ten times faster than sparse ones, which is worth as many more values.
 _DENSE_GROWTH = 10
+# A thousand roundings in float64.
+_FAINT = 1e-13
 
 
 @lru_cache(8)
@@ -48,6 +50,9 @@ class Expansion:
         """
         weights = weights if sparse.issparse(weights) else np.require(weights, requirements=["F", "W"])
         return cls(Linear(), 1.0, weights, _identity(len(intercepts)), intercepts)
+
+    def with_intercepts(self, intercepts: np.ndarray) -> "Expansion":
+        return self if intercepts is self.intercepts else replace(self, intercepts=intercepts)
 
     @cached_property
     def vectors_are_weights(self) -> bool:
@@ -109,6 +114,8 @@ class Expansion:
         """Under a local kernel: this function with its vectors cell by cell, and their cells."""
         if self.kernel is None or not is_local(self.kernel, self.gamma, self.vectors):
             return None
+        if len(self.intercepts) == 1 and abs(self.intercepts[0]) < _FAINT * abs(self.coefficients).sum():
+            return None  # the kernel values that cells leave out would decide the sign
         cells = Cells.of(self.vectors)
         coefficients = self.coefficients[:, cells.order].sorted_indices()
         return replace(self, vectors=self.vectors[cells.order], coefficients=coefficients), cells

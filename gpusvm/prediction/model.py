@@ -15,7 +15,7 @@ from ..solver import Ending
 from ..solver.memory import Limit
 from . import dag
 from .callable_kernel import CallableKernel
-from .decoders import ClassDecoder, Decoder, OpenRows
+from .decoders import ClassDecoder, Decoder, OpenRows, ValueDecoder
 from .evaluation import decision_chunks
 from .expansion import Expansion
 
@@ -76,7 +76,14 @@ class Model:
             slopes, offsets = decoder.sigmoids.T
             offsets = offsets - slopes * (intercepts - self.expansion.intercepts)
             decoder = replace(decoder, sigmoids=np.column_stack([slopes, offsets]))
-        return replace(self, expansion=replace(self.expansion, intercepts=intercepts), decoder=decoder)
+        return replace(self, expansion=self.expansion.with_intercepts(intercepts), decoder=decoder)
+
+    def without_thresholds(self) -> "Model":
+        """The same predictions and probabilities, from decision values that are moved by the thresholds."""
+        if not ((decoder := self.class_decoder) and decoder.thresholds):
+            return self
+        plain = replace(self, decoder=replace(decoder, thresholds=None))
+        return plain.with_intercepts(self.expansion.intercepts - decoder.thresholds.values)
 
     def over_weights(self) -> "Model":
         """A linear model with the same answers and no support vectors: only w for each output."""
@@ -105,6 +112,11 @@ class Model:
         if not self.class_decoder or self.class_decoder.sigmoids is None:
             raise ValueError("The model has no probabilities. Train a classifier with probability=True.")
         return self.map_values(X, self.class_decoder.probabilities, **where)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, **where: Any) -> np.ndarray:
+        decoder = self.decoder if isinstance(self.decoder, ValueDecoder) else ValueDecoder()
+        decoder.radius(coverage)  # a refusal need not wait for the values
+        return self.map_values(X, partial(decoder.intervals, coverage=coverage), **where)
 
     def predict_with(
         self, X: Any, extra: Callable[[np.ndarray], np.ndarray], break_ties: bool = False, **where: Any

@@ -67,7 +67,8 @@ def test_the_parameters_are_scikit_learns_and_a_few_more(kind):
     assert [(p.name, p.kind, p.default) for p in ours.values()][: len(theirs)] == [
         (p.name, p.kind, p.default) for p in theirs.values()
     ]
-    assert set(ours) - set(theirs) - {"probability"} == {"device", "max_time", "memory_limit", "n_jobs"}
+    decisions = {"probability", "threshold", "pos_label"} if "penalty" in ours else {"intervals"}
+    assert set(ours) - set(theirs) - decisions == {"device", "max_time", "memory_limit", "n_jobs"}
 
 
 @each_problem

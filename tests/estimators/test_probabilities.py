@@ -14,7 +14,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
 import gpusvm
-from gpusvm.estimators.calibration import HeldOut
+from gpusvm.estimators.calibration import HeldOut, fit_sigmoids
 from gpusvm.prediction.coupling import couple
 from gpusvm.problems import Tasks
 from tests.estimators.samples import blobs, weights_for
@@ -39,7 +39,7 @@ def test_sigmoids_are_weighted_maximum_likelihood():
     weights = random.uniform(0.1, 1, 1200) * np.where(positive, 3, 1)
     tasks = Tasks(np.arange(4) * 400, np.arange(1200), 2.0 * positive - 1, weights)
     for output, (slope, offset) in enumerate(
-        HeldOut(owners, tasks.targets, tasks.weights, values).sigmoids(3)
+        fit_sigmoids(HeldOut(owners, tasks.targets, tasks.weights, values), 3)
     ):
         own = owners == output
         best = platt(values[own], positive[own], weights[own])

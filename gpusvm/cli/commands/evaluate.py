@@ -7,7 +7,7 @@ import click
 
 from ..messages import flag, say
 from ..options.data import TRAINING_ONLY, data_options, outlier_option
-from ..options.model import device_option, memory_option
+from ..options.model import SHARE, device_option, memory_option
 from ..results import counted, json_option, print_fields, print_json, print_table
 
 _WIDEST_MATRIX = 30
@@ -22,7 +22,8 @@ _OF_IMPORTANCE = ("metric", "repeats", "max_rows", "seed")
 positive_option = click.option(
     "--positive",
     metavar="LABEL",
-    help="The class that precision and recall are for. [default: 1, true or yes, or else the rarer of two]",
+    help="The class that precision and recall are for. "
+    "[default: the threshold's; 1, true or yes; or else the rarer of two]",
 )
 
 
@@ -31,6 +32,7 @@ positive_option = click.option(
 @click.argument("path", metavar="DATA")
 @positive_option
 @outlier_option
+@click.option("--coverage", type=SHARE, metavar="X", help="Of the intervals to check. [default: 0.9]")
 @click.option(
     "--importance", is_flag=True, help="Add how much a figure worsens when each column is shuffled."
 )
@@ -53,9 +55,9 @@ positive_option = click.option(
 @data_options(without=TRAINING_ONLY)
 @json_option
 def evaluate(
-    model_path: str, path: str, positive: str | None, outlier: str | None, importance: bool,
-    metric: str | None, repeats: int, max_rows: int, seed: int, memory_limit: int | None, device: str | None,
-    reading: Any, as_json: bool,
+    model_path: str, path: str, positive: str | None, outlier: str | None, coverage: float | None,
+    importance: bool, metric: str | None, repeats: int, max_rows: int, seed: int, memory_limit: int | None,
+    device: str | None, reading: Any, as_json: bool,
 ) -> None:  # fmt: skip
     """Score a model on a labelled data file.
 
@@ -70,6 +72,7 @@ def evaluate(
 
     from gpusvm.files.models.steps import svm_of
 
+    from ..decisions import measured_decisions
     from ..hints import hint_if_one_class
     from ..importance import importance as importance_of
     from ..inputs import Sample, load_model
@@ -87,6 +90,7 @@ def evaluate(
     answers = answers_on(path, model, schema, reading, outlier, sample)
     y, sought = answers.y, positive_class(answers, positive)
     result = {"rows": len(y), "weighted": answers.weights is not None, **metrics_of(answers, sought)}
+    result |= measured_decisions(model, y, answers.predicted, answers.weights, coverage)
     if is_classifier(model) and (y != y[0]).any() and np.sum(y != answers.predicted) >= _ERRORS_FOR_A_HINT:
         hint_if_one_class(model, answers.predicted)
     if sample:
@@ -104,13 +108,18 @@ def evaluate(
 
 
 def _print_report(result: dict[str, Any]) -> None:
+    from ..decisions import measured_fields
+
     def figure(name: str, form: str = ".4f") -> str:
         return "undefined on these rows" if math.isnan(result[name]) else format(result[name], form)
 
     rows = f"{result['rows']:,}" + (", weighted" if result["weighted"] else "")
     if "rmse" in result:
         rmse = f"{figure('rmse', '.6g')} (always the mean: {figure('baseline_rmse', '.6g')})"
-        print_fields({"Rows": rows, "RMSE": rmse, "MAE": figure("mae", ".6g"), "R²": figure("r2")})
+        print_fields(
+            {"Rows": rows, "RMSE": rmse, "MAE": figure("mae", ".6g"), "R²": figure("r2")}
+            | measured_fields(result)
+        )
         return
 
     def rate(name: str) -> str:
@@ -140,6 +149,7 @@ def _print_report(result: dict[str, Any]) -> None:
             "Recall": rate("recall"),
             "F1": rate("f1"),
             "PR-AUC": figure("pr_auc") + guessing,
+            **measured_fields(result),
         }
     )
     _print_classes(result)

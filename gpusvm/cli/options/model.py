@@ -1,6 +1,7 @@
 """The options that describe a model to train. A command gets them as `recipe: Recipe`."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -21,6 +22,7 @@ _LOSSES = {
 KERNELS = (*KERNEL_NAMES, "precomputed")
 
 POSITIVE = click.FloatRange(0, min_open=True)
+SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 #: What reads and checks each numeric parameter's text.
 NUMBER_TYPES: dict[str, Any] = {
@@ -35,6 +37,7 @@ NUMBER_TYPES: dict[str, Any] = {
     "max_time": POSITIVE,
     "max_vectors": click.IntRange(1),
     "intercept_scaling": POSITIVE,
+    "false_alarm_rate": SHARE,
 }
 
 
@@ -49,6 +52,15 @@ def _class_weight(text: str) -> str | tuple[str, float]:
     if not equals:
         raise ValueError(f"{text!r} is neither 'balanced' nor LABEL=WEIGHT, such as spam=5")
     return label, float(weight)
+
+
+def _threshold(text: str) -> float | str:
+    from gpusvm.estimators.decisions.thresholds import Goal
+
+    with suppress(ValueError):
+        return float(text)
+    Goal.parse(text)
+    return text
 
 
 def _device(text: str) -> str:
@@ -125,6 +137,25 @@ _OPTIONS: dict[str, Decorator] = {
         help="Multiply a class's cost. Repeatable; or the word balanced.",
     ),
     "probability": click.option("--probability", is_flag=True, default=None, help="Calibrate probabilities."),
+    "threshold": click.option(
+        "--threshold",
+        type=_threshold,
+        metavar="GOAL",
+        help="When to predict the positive class: a metric to maximise (f1, f2, accuracy, balanced_accuracy, "
+        "mcc), precision=0.9, recall=0.9, or a number: its probability with --probability, else its score.",
+    ),
+    "pos_label": click.option(
+        "--positive",
+        "pos_label",
+        metavar="LABEL",
+        help="The class that --threshold is for. [default: 1, true or yes, or else the rarer]",
+    ),
+    "false_alarm_rate": _number(
+        "false_alarm_rate", "For one-class: the share of new normal rows to call outliers, such as 0.01."
+    ),
+    "intervals": click.option(
+        "--intervals", is_flag=True, default=None, help="For regression: calibrate prediction intervals."
+    ),
     "random_state": click.option(
         "--seed",
         "random_state",
@@ -159,4 +190,6 @@ def _recipe(estimator: str = "svc", scale: str | None = None, *, classes: bool, 
         raise click.UsageError(f"--loss of --estimator {estimator} is {' or '.join(_LOSSES[estimator])}.")
     if loss == "hinge" and parameters.get("penalty") == "l1":
         raise click.UsageError("--penalty l1 needs --loss squared-hinge.")
+    if "pos_label" in parameters and "threshold" not in parameters:
+        raise click.UsageError("--positive names the class that --threshold is for; give that too.")
     return recipe

@@ -13,7 +13,7 @@ from scipy import sparse
 from ...backends import open_backend
 from ...backends.protocol import Backend
 from ...kernels import Kernel
-from ...prediction import ClassDecoder, Decoder, Expansion, Model
+from ...prediction import Decoder, Expansion, Model
 from ...problems import scales_and_intercepts
 from ...solver import Batch, Deadline, Ending, Primal, Settings, Solution
 from ...solver.linear.basis import Basis
@@ -70,6 +70,8 @@ class PartitionedFit:
             census, svm._outline(census.tally), svm._formulate, gamma, svm.device, svm.memory_limit,
             partitions.sharers,
         )  # fmt: skip
+        self._rule = svm._rule(self._job.outline.decoder)
+        self._rule.require_rows(census.count)
         self._seed = int(svm._random().randint(2**31))
         self._template = self._job.planned(self._job.outline.no_y, np.zeros(0)).batch
         self._room = _SOLVER_SHARE * host_budget(svm.memory_limit, math.inf)
@@ -159,23 +161,24 @@ class PartitionedFit:
 
         batch, solution = self._as_two_variables(survey, found)
         scales, intercepts = scales_and_intercepts(batch, solution)
-        outputs, decoder, weights = job.outline.outputs, job.outline.decoder, found.weights[:, :width]
+        outputs, weights, findings = job.outline.outputs, found.weights[:, :width], {}
+        if job.fold_seed is not None:
+            aligned = self._rule.aligned(scales, intercepts)
+            parts = chunks.map(on_chunks, Chunks.held_out, np.ascontiguousarray(weights), *aligned)
+            findings = self._rule.findings(HeldOut.joined([part for some in parts for part in some]), outputs)
+        decoder, intercepts = self._rule.finished(job.outline.decoder, intercepts[:outputs], findings)
         summaries = summaries_of(batch, solution, scales)
         summaries["ending"][:outputs] = summaries["ending"].reshape(-1, outputs).max(axis=0)
         outcome = Outcome(
             weights=(weights * scales[:, None])[:outputs],
-            intercepts=intercepts[:outputs],
+            intercepts=intercepts,
             summaries=summaries[:outputs],
             history=found.history[found.history["problem"] < outputs],
-            sigmoids=np.empty((0, 2)),
+            findings=findings,
             center=None,
             device=chunks.map(on_chunks, Chunks.device_name)[0],
             no_margins=int(np.count_nonzero(scales[:outputs] == 0)),
         )
-        if job.fold_seed is not None and isinstance(decoder, ClassDecoder):
-            parts = chunks.map(on_chunks, Chunks.held_out, np.ascontiguousarray(weights), scales, intercepts)
-            held_out = HeldOut.joined([part for of_one in parts for part in of_one])
-            decoder = replace(decoder, sigmoids=held_out.sigmoids(outputs))
         return outcome, decoder
 
     def _is_smooth_enough(self, point: Point) -> tuple[np.ndarray, np.ndarray]:

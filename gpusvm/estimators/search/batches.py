@@ -4,19 +4,20 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
-from ...prediction import ClassDecoder
+from ...prediction import Decoder, Model
 from ...problems import held_out_decisions
 from ...solver import Batch, Ending, Progress, Solution, costs, solver_for
 from ...solver.batch import offsets_of
 from ...solver.memory import VARIABLE_BYTES
 from ..assembly import assemble, outcome_of
 from ..base import BaseSVM
+from ..decisions.folds import findings_of
 from ..plan import Plan, PlannedBatch
 from ..targets import checked_weights
 from ..training_input import TrainingInput
@@ -123,7 +124,7 @@ class BatchRunner:
         if variables > self._most_variables:
             raise MemoryError
         held_out, outputs = np.concatenate(fold.evaluated), plan.outputs
-        if self._wants_model(variables, outputs, len(held_out)):
+        if plan.rule.moves_intercepts or self._wants_model(variables, outputs, len(held_out)):
             held_out = held_out[:0]
         planned = next(plan.batches(math.inf))
         return _Fit(trial, fold, svm, plan, planned, held_out, variables + outputs * len(held_out))
@@ -165,11 +166,16 @@ class BatchRunner:
                 reason = f"in a batch their problems were {Ending(endings[number]).label}"
                 self.unbatched.append(Unbatched([fit.trial], reason))
                 continue
-            if len(fit.held_out):
-                result = self._evaluate_decisions(fit, decisions[bounds[number] : bounds[number + 1]])
+            try:
+                trained = self._trained(fit, batch, solution, firsts[number], firsts[number + 1])
+            except ValueError as error:  # its rule asks for what is out of reach
+                self._leave_out([fit.trial], error)
+                continue
+            if isinstance(trained, Model):
+                result = self._evaluate_model(fit, trained)
             else:
-                result = self._evaluate_model(
-                    fit, solution.of_problems(batch, firsts[number], firsts[number + 1])
+                result = self._evaluate_decisions(
+                    fit, trained, decisions[bounds[number] : bounds[number + 1]]
                 )
             yield fit.trial, {**result, "fit_time": seconds[number], "ending": int(endings[number])}
 
@@ -177,23 +183,27 @@ class BatchRunner:
         progress = self.progress
         return (lambda state: progress(fits * state.finished / state.problems)) if progress else None
 
-    def _evaluate_decisions(self, fit: _Fit, decisions: np.ndarray) -> Result:
+    def _trained(self, fit: _Fit, batch: Batch, solution: Solution, first: int, last: int) -> Model | Decoder:
+        """Of the problems [first, last). A decoder is enough where the evaluated rows were held out."""
+        plan, planned, findings = fit.plan, fit.planned, {}
+        if not len(fit.held_out):
+            outcome = outcome_of(planned, solution.of_problems(batch, first, last), self._data)
+            return assemble(self._inputs, fit.fold.train, fit.svm._data_options().kernel, plan, [outcome])
+        if planned.held_out:
+            own = batch.take(np.arange(first, last)), solution.of_problems(batch, first, last)
+            findings = findings_of(planned, *own, self._data)
+        return plan.rule.finished(plan.decoder, np.zeros(plan.outputs), findings)[0]
+
+    def _evaluate_decisions(self, fit: _Fit, decoder: Decoder, decisions: np.ndarray) -> Result:
         """`decisions` has each output's evaluated rows, then the calibration folds' rows."""
         count = len(fit.planned.tasks) * len(fit.held_out)
-        decoder = fit.plan.decoder
-        if fit.planned.held_out and isinstance(decoder, ClassDecoder):
-            held_out = fit.planned.held_out_with(decisions[count:])
-            decoder = replace(decoder, sigmoids=held_out.sigmoids(len(fit.planned.tasks)))
         values, first = decisions[:count].reshape(-1, len(fit.held_out)).T, 0
         inputs = [values[first : (first := first + len(rows))] for rows in fit.fold.evaluated]
         return self._evaluate_on(fit, HeldOutEstimator(fit.svm, decoder), inputs)
 
-    def _evaluate_model(self, fit: _Fit, solution: Solution) -> Result:
-        study, fold, outcome = self.study, fit.fold, outcome_of(fit.planned, solution, self._data)
-        svm = clone(fit.svm)
-        svm._adopt(
-            assemble(self._inputs, fold.train, svm._data_options().kernel, fit.plan, [outcome]), fold.sample
-        )
+    def _evaluate_model(self, fit: _Fit, model: Model) -> Result:
+        study, fold, svm = self.study, fit.fold, clone(fit.svm)
+        svm._adopt(model, fold.sample)
         svm.memory_limit = self._data.room  # it predicts while the training data is still loaded
         if fold.wrappers is None or study.evaluator.needs_model:
             result = study.evaluate(with_final(fold.wrappers, svm), fit.trial.split)

@@ -15,6 +15,7 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler, check_cv
 from sklearn.utils import indexable
 
 from ...sklearn_compat import check_parameters, has_callbacks, params_for_rows, results_table, routed_params
+from ..interval_wrappers import OffersIntervals
 from ..targets import host_array
 from .evaluators import Scoring, metrics_by_name
 from .runner import converged, run_trials, warn_of_no_batching
@@ -47,7 +48,7 @@ def grid_edges(
     return edges
 
 
-class _BatchedSearch(BaseEstimator):
+class _BatchedSearch(OffersIntervals, BaseEstimator):
     """Comes before one of scikit-learn's search classes among the bases."""
 
     def _points(self) -> Any:

@@ -4,8 +4,9 @@ from copy import copy
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, clone
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
+
+from ..interval_wrappers import scales_target
 
 
 def _is_pipeline(estimator: Any) -> bool:
@@ -17,7 +18,7 @@ def layers_of(estimator: Any) -> list[Any]:
     """The wrappers from the outside in, then what they hold."""
     if _is_pipeline(estimator):
         return [estimator, *layers_of(estimator.steps[-1][1])]
-    if type(estimator) is TransformedTargetRegressor:
+    if scales_target(estimator):
         return [estimator, *layers_of(getattr(estimator, "regressor_", estimator.regressor))]
     return [estimator]
 
@@ -37,7 +38,7 @@ def with_final(estimator: Any, final: Any, transforms_features: bool = True) -> 
     inner = final
     for layer in reversed(layers_of(estimator)[:-1]):
         wrapper = copy(layer)
-        if type(layer) is TransformedTargetRegressor:
+        if scales_target(layer):
             wrapper.regressor = clone(inner)
             if hasattr(layer, "regressor_"):
                 wrapper.regressor_ = inner

@@ -34,7 +34,7 @@ def export_model(whole: Any, index_base: int = 1, order: np.ndarray | None = Non
     `order` lists positions in `classes_` as the file is to have them.
     """
     estimator = svm_of(whole)
-    model: Model = estimator.model_
+    model: Model = estimator.model_.without_thresholds()
     if isinstance(model, ImportedModel):
         return model.file
     require_libsvm_outputs(model)

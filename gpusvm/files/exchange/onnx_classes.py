@@ -17,11 +17,12 @@ def add_class_outputs(values: Tensor, decoder: ClassDecoder, break_ties: bool, b
     if count == 1:
         raise ValueError("ONNX export needs two classes, and this model always predicts its only one.")
     scores, score_shape = (values.take(0), []) if decoder.is_binary else (_scores(values, decoder), [count])
+    past = values - decoder.thresholds.values if decoder.thresholds else values
     if decoder.scheme == "multilabel":
-        graph.output("prediction", (values > 0.0).cast(np.int64), np.int64, [count])
+        graph.output("prediction", (past > 0.0).cast(np.int64), np.int64, [count])
     else:
         labels = decoder.classes.astype(object) if decoder.classes.dtype.kind in "OSU" else decoder.classes
-        winners = _winners(values, scores, decoder, break_ties)
+        winners = _winners(past, past.take(0) if decoder.thresholds else scores, decoder, break_ties)
         graph.output("prediction", graph.op("Gather", labels, winners), labels.dtype, [])
     if by_pair and decoder.by_pairs and not decoder.is_binary:
         scores, score_shape = values, [count * (count - 1) // 2]

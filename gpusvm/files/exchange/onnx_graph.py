@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 from scipy import sparse
 
 OPSET = 17
@@ -76,6 +76,13 @@ class Graph:
 
     def input(self, name: str, dtype: Any, row_shape: list[int]) -> Tensor:
         self._inputs.append(_declaration(name, dtype, row_shape))
+        return Tensor(self, name)
+
+    def setting(self, name: str, default: float) -> Tensor:
+        """An input of one number, which a run may leave out."""
+        name = self._unused(name)
+        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.DOUBLE, []))
+        self._constants.append(numpy_helper.from_array(np.array(default), name))
         return Tensor(self, name)
 
     def output(self, name: str, tensor: Tensor, dtype: Any, row_shape: list[int]) -> None:

@@ -22,6 +22,7 @@ from gpusvm.files.exchange.scaling import split_pipeline, target_scaling
 from gpusvm.files.models.input_schema import encoder_of
 from gpusvm.matrices import center_of, dense_if_cheap
 from gpusvm.prediction import Expansion, ValueDecoder
+from gpusvm.prediction.decoders import COVERAGE_ROUNDING
 
 _TINY = np.finfo(np.float64).tiny
 
@@ -61,11 +62,27 @@ def to_onnx(whole: Any, schema: Schema, by_column: bool) -> ModelProto:
         values = values * units + origins
         prediction, row_shape = (values, [outputs]) if outputs > 1 else (values.take(0), [])
         graph.output("prediction", prediction, np.float64, row_shape)
+        if model.decoder.radii is not None:
+            _add_intervals(prediction, model.decoder, np.abs(units), row_shape)
     else:
         graph.output("prediction", (values.take(0) > 0.0).cast(np.int64) * 2 - 1, np.int64, [])
         graph.output("scores", values.take(0), np.float64, [])
     facts = description(svm, schema, by_column)
     return graph.model({name: json.dumps(fact) for name, fact in facts.items() if fact is not None})
+
+
+def _add_intervals(prediction: Tensor, decoder: ValueDecoder, units: Any, row_shape: list[int]) -> None:
+    """`ValueDecoder.intervals`. A coverage that is out of reach picks a NaN, which fails the run."""
+    assert decoder.radii is not None and decoder.usual_coverage
+    graph, radii = prediction.graph, decoder.radii * np.reshape(units, (-1, 1))
+    coverage = graph.setting("coverage", decoder.usual_coverage) * COVERAGE_ROUNDING
+    steps = (coverage > decoder.coverages).cast(np.int64).row_sums()
+    radius = graph.op(
+        "GatherElements", np.pad(radii, [(0, 0), (0, 1)], constant_values=np.nan), steps, axis=1
+    )
+    ends = radius.finite("The coverage is more than the held-out rows support") * np.array([-1.0, 1.0])
+    centers = prediction.op("Unsqueeze", np.array([-1]))
+    graph.output("prediction_interval", centers + ends, np.float64, [*row_shape, 2])
 
 
 def description(svm: Any, schema: Schema, by_column: bool) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from gpusvm.files.data.tables.matrix import feature_matrix
 from gpusvm.files.errors import FileError
 from gpusvm.files.exchange.onnx_graph import Graph, Tensor
 
-_OUTPUTS = ("prediction", "scores", "probabilities")
+_OUTPUTS = ("prediction", "scores", "probabilities", "prediction_interval")
 # ONNX text has no null. Its runtimes for Python pass on str() of whatever marks a gap.
 _NULLS_AS_TEXT = ("nan", "None", "<NA>")
 _GAP, _UNSEEN = -2, -1

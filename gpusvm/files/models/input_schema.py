@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import is_outlier_detector
 from sklearn.pipeline import Pipeline
 
+from gpusvm.estimators.interval_wrappers import IntervalPipeline
 from gpusvm.files.data.schema import Schema, label_kind_of
 from gpusvm.files.data.tables.encoder import TableEncoder
 from gpusvm.files.models.steps import feature_steps, svm_of
@@ -17,11 +18,11 @@ from gpusvm.files.models.steps import feature_steps, svm_of
 ENCODER_STEP, SVM_STEP = "encode", "svm"
 
 
-class EncodedSVM(Pipeline):
+class EncodedSVM(IntervalPipeline):
     """An encoder that scales nothing, and an SVM. It has the SVM's public attributes and parameters too."""
 
     def _is_of_svm(self, name: str) -> bool:
-        is_own = name.startswith("_") or name in vars(self) or hasattr(Pipeline, name)
+        is_own = name.startswith("_") or name in vars(self) or hasattr(IntervalPipeline, name)
         return not is_own and "steps" in vars(self) and hasattr(self[-1], name)
 
     def __getattr__(self, name: str) -> Any:

@@ -9,6 +9,7 @@ from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from gpusvm.estimators.interval_wrappers import offer_intervals, scales_target
 from gpusvm.files.atomic import atomic_write
 from gpusvm.files.data.schema import Schema
 from gpusvm.files.data.tables.encoder import TableEncoder
@@ -18,7 +19,7 @@ from gpusvm.files.exchange.libsvm_model import is_libsvm_model, read_libsvm_mode
 from gpusvm.files.models import preprocessing
 from gpusvm.files.models.archive import Part, read_archive, write_archive
 from gpusvm.files.models.input_schema import EncodedSVM, schema_of, with_schema
-from gpusvm.files.models.steps import feature_steps, scales_target, steps_of, svm_of
+from gpusvm.files.models.steps import feature_steps, steps_of, svm_of
 from gpusvm.files.models.svm import restored_svm, stored_svm
 
 
@@ -84,7 +85,9 @@ def _restored(parts: list[Part], header: Part) -> tuple[Any, Schema | None]:
         if hasattr(following, "feature_names_in_"):  # it can only have seen names if it was handed a table
             step.set_output(transform="pandas")
     # This is also the migration from version 1, which kept a table's schema and had no encoder.
-    return (model if schema is None else with_schema(model, schema)), schema
+    model = model if schema is None else with_schema(model, schema)
+    offer_intervals(model)
+    return model, schema
 
 
 def _assembled(parts: list[Part], owner: Part, features: int, schema: Schema | None) -> Any:

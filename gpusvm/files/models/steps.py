@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
+
+from gpusvm.estimators.interval_wrappers import scales_target
 
 
 def steps_of(model: Any) -> list[Any]:
@@ -13,10 +14,6 @@ def steps_of(model: Any) -> list[Any]:
         *front, last = [step for _, step in model.steps if step not in (None, "passthrough")]
         return [*front, *steps_of(last)]
     return [model, *steps_of(model.regressor_)] if scales_target(model) else [model]
-
-
-def scales_target(step: Any) -> bool:
-    return type(step) is TransformedTargetRegressor
 
 
 def svm_of(model: Any) -> Any:

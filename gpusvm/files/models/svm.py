@@ -15,6 +15,7 @@ from gpusvm.estimators.targets import MOST_CLASSES
 from gpusvm.estimators.warm_start import LastFit, Unfinished
 from gpusvm.files.errors import library_errors, require, require_memory
 from gpusvm.files.models.archive import Part, matrix_arrays
+from gpusvm.files.models.decisions import stored_decisions, with_decisions
 from gpusvm.files.models.parameters import (
     restored_kernel,
     restored_parameters,
@@ -93,7 +94,8 @@ def stored_svm(estimator: Any) -> Part:
         else:
             raise ValueError(f"A model file cannot hold labels of type {decoder.classes.dtype}. Use text.")
     last_fit = Part({}) if isinstance(estimator, LinearSVM) else _stored_last_fit(estimator.last_fit_)
-    return Part(fields | last_fit.fields, arrays | last_fit.arrays)
+    decisions = stored_decisions(model.decoder)
+    return Part(fields | decisions.fields | last_fit.fields, arrays | decisions.arrays | last_fit.arrays)
 
 
 def stored_start(coefficients: sparse.csr_array) -> dict[str, np.ndarray]:
@@ -156,6 +158,7 @@ def restored_svm(part: Part, features: int) -> Any:
         require(not decoder or decoder.is_binary or decoder.scheme in ("ovr", "multilabel"), "scheme")
         expansion, decoder = expansion.over_weights, decoder and replace(decoder, zero_is_first=True)
 
+    plain = decoder or (OutlierDecoder() if isinstance(estimator, OneClassSVM) else ValueDecoder())
     estimator.model_ = Model(
         expansion=expansion,
         support=support,
@@ -165,7 +168,7 @@ def restored_svm(part: Part, features: int) -> Any:
         device=part.fields["device"],
         summaries=_summaries(part, outputs),
         history=_history(part),
-        decoder=decoder or (OutlierDecoder() if isinstance(estimator, OneClassSVM) else ValueDecoder()),
+        decoder=with_decisions(plain, part, outputs),
         rows_seen=part.count("rows_seen") if "rows_seen" in part.fields else rows,  # format 1 saw them all
         is_restricted=is_restricted,
     )

@@ -1,0 +1,74 @@
+"""A one-class model's frontier, moved to leave out a given share of new rows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...prediction import Decoder, OutlierDecoder
+from ..calibration import HeldOut
+from .rule import Findings, Rule
+
+# Smaller scores are sums of kernel values that have underflowed, and are in no order.
+_LEAST_SCORE = 1e-250
+
+
+@dataclass(frozen=True)
+class FalseAlarmRule(Rule):
+    """A score is a decision value without its intercept."""
+
+    rate: float
+
+    moves_intercepts = True
+    # A fold has fewer rows than the model, so new rows lie further from them. More folds lessen that.
+    folds = 10
+
+    @property
+    def least_rows(self) -> int:
+        return max(math.ceil(1 / self.rate - 1), 2)
+
+    def require_rows(self, count: int) -> None:
+        if count < self.least_rows:
+            raise ValueError(
+                f"false_alarm_rate={self.rate:g} needs at least {self.least_rows:,} rows, and there are "
+                f"{count:,}. Give more rows, or ask for {_rounded_up(1 / (count + 1))} or more."
+            )
+
+    def aligned(self, scales: np.ndarray, intercepts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A fold's scores grow with its rows under a wide kernel, and not under a narrow one. So does its
+        offset, which is therefore their unit."""
+        has_unit = intercepts * intercepts[0] > 0
+        ratios = np.where(has_unit, intercepts[0] / np.where(has_unit, intercepts, 1), np.nan)
+        return scales * ratios, np.zeros(len(scales))
+
+    def findings(self, held_out: HeldOut, outputs: int) -> Findings:
+        (rows,) = held_out.by_output(outputs)
+        scores = np.where(np.abs(rows.decisions) < _LEAST_SCORE, _LEAST_SCORE, rows.decisions)
+        scores, shares = rows.shares_up_to(scores)
+        allowed = max(int(np.searchsorted(shares, self.rate * (1 + 1e-9), "right")), 1)
+        return {"score": scores[allowed - 1 : allowed], "least_rate": shares[:1], "highest": scores[-1:]}
+
+    def finished(
+        self, decoder: OutlierDecoder, intercepts: np.ndarray, found: Findings
+    ) -> tuple[Decoder, np.ndarray]:
+        (score,), (least_rate,) = found["score"], found["least_rate"]
+        if np.isnan(found["highest"][0]):
+            raise ValueError(
+                "false_alarm_rate cannot be held: with this kernel the rows surround the origin, so there "
+                "is no frontier to move. Use kernel='rbf'."
+            )
+        if least_rate > self.rate * (1 + 1e-9):
+            cause, cure = "the lowest held-out score has that share of the rows' weight", "Give more rows"
+            if score == _LEAST_SCORE:
+                cause = "that share of new rows is so far from all others that the kernel is 0"
+                cure = "Lower gamma, or scale the features"
+            raise ValueError(
+                f"false_alarm_rate={self.rate:g} is out of reach, and the least is "
+                f"{_rounded_up(least_rate)}: {cause}. {cure}."
+            )
+        return OutlierDecoder(margin=float(-intercepts[0] - score)), np.array([-score])
+
+
+def _rounded_up(share: float) -> str:
+    unit = 10.0 ** (math.floor(math.log10(share)) - 1)
+    return f"{math.ceil(share / unit - 1e-9) * unit:.2g}"
