@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from ..backends import backend_for
-from ..kernels import Kernel
+from ..kernels import Kernel, Linear
 from ..matrices import require_finite
 from ..solver import Deadline, Settings, TrainingData, costs, solver_for
 from ..solver.memory import (
@@ -23,6 +23,8 @@ from .workers import Workers, placement
 
 # No job needs more than a Gram matrix, two float64 copies of its input, and this much for each variable.
 _MOST_VARIABLE_BYTES = 4000
+# A linear one may also hold several Hessians, with room to spare.
+_HESSIAN_BYTES = 400
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class DataOptions:
         device, sharers = placement(self.device)
         backend = backend_for(device, inputs.matrix)
         needed = 16 * inputs.matrix.size + 8 * inputs.count**2 + _MOST_VARIABLE_BYTES * variables
+        needed += _HESSIAN_BYTES * inputs.matrix.shape[1] ** 2 * isinstance(self.kernel, Linear)
         memory = MemoryPlan(backend, self.memory_limit, needed, failures, sharers)
         memory.reserve_on_host(OUTPUT_BYTES * outputs + inputs.copied)
         most_variables = memory.reserve_for_batch(variables) // VARIABLE_BYTES

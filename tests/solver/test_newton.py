@@ -107,6 +107,20 @@ def test_drawn_problems_in_any_units_converge(seed, screened):
     assert 0 <= model.duality_gap_ <= 1e-4 * model.primal_objective_[0]
 
 
+@pytest.mark.parametrize(
+    "kind", [("l2", "hinge"), ("l2", "squared_hinge"), ("l1", "squared_hinge")], ids=" ".join
+)
+@pytest.mark.parametrize("has_matrix", [True, False])
+def test_wide_rows_in_raw_units_converge(kind, has_matrix, monkeypatch):
+    """Like gene counts: the margin is hard in effect, and the features span many powers of ten."""
+    monkeypatch.setattr(waves, "_WIDEST_MATRIX", 1000 * has_matrix)
+    random = np.random.default_rng(0)
+    X, y = np.exp(random.normal(5, 2, 200) + random.normal(0, 0.5, (40, 200))), random.choice([-1, 1], 40)
+    model = LinearSVC(*kind).fit(X, y)
+    assert model.primal_objective_[0] == pytest.approx(objective(model, X, y), rel=1e-7)
+    assert model.n_iter_ < 150
+
+
 def test_a_problems_bits_depend_neither_on_its_batch_nor_on_the_threads(screened, monkeypatch):
     X, y = with_rare_features(12_000)
     labels = np.column_stack([y > 0, X[:, 0] > X[:, 1] ** 2, X[:, 3] > 2])
@@ -168,12 +182,12 @@ def test_newtons_start_leaves_smo_nothing_but_its_certificate(model, device, mon
     X, y = reference.noisy_halves(500, 3)
     X, weights = X + 2, np.random.default_rng(0).integers(0, 3, 500) * 1.0
     y = X @ [1, -2, 0.5] + y if isinstance(model, SVR | NuSVR) else y
-    model.set_params(kernel="linear", device=device)
+    model.set_params(kernel="linear", device=device, tol=1e-6)
     with overriding(solver=smo.solve):
         expected, steps = model.fit(X, y, weights).dual_objective_, np.sum(model.n_iter_)
     model.fit(X, y, weights)
     assert model.dual_objective_ == pytest.approx(expected, rel=1e-5)
-    assert model.kkt_violation_ <= 1e-3
+    assert model.kkt_violation_ <= 1e-6
     assert np.sum(model.n_iter_) < min(60, steps)
     if type(model) in (SVC, SVR):
-        assert reference.violation(model, X, y, weights) <= 1e-3
+        assert reference.violation(model, X, y, weights) <= 1e-6

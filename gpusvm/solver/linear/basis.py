@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from ...backends.blas import one_blas_thread
-from ...backends.layout import Points, Terms
+from ...backends.layout import GROUP, Points, Terms
 from ...backends.protocol import Backend, Matrix
 from ...kernels import Kernel
 from ...loaded_rows import LoadedRows
@@ -18,7 +18,9 @@ from .features import Losses
 # multiply the rounding of kernel values by over 1e5.
 _LEAST_PIVOT = 1e-10
 # Features are made this many values at a time, so that they are transposed within the processor's cache.
-_TILE_VALUES = 1 << 20
+_TILE_VALUES = 1 << 18
+# A tile is held three times over, and must stay small beside the features of all rows.
+_LEAST_TILES = 8
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,8 @@ class BasisFeatures:
 
     def points(self, rows: np.ndarray) -> tuple[Points, np.ndarray, int]:
         basis, (rows, places) = self._basis, self._distinct(rows)
-        features, step = np.zeros((max(len(rows), 1), self.width)), max(_TILE_VALUES // self.width, 1)
+        features = np.zeros((max(len(rows), 1), self.width))
+        step = max(min(_TILE_VALUES // self.width, self._X.shape[0] // _LEAST_TILES), GROUP)
         for first in range(0, len(rows), step):
             tile = self._loaded(rows[first : first + step])
             features[first : first + step] = basis.expand(tile, basis.vectors, basis.transform, self.width).T

@@ -117,4 +117,4 @@ class _CoordinateDescent:
         gaps = own - masses * (slacks - masses / (4 * costs) if variables.is_squared else slacks)
         loss = losses.totals(own)[live]
         self.primal[live] = self._penalty.value(weights) + loss + np.finfo(float).tiny
-        self.gaps[live] = self._penalty.gaps(weights, pulls, loss, loss)[0] + losses.totals(gaps)[live]
+        self.gaps[live] = self._penalty.gaps(weights, pulls, loss)[0] + losses.totals(gaps)[live]

@@ -7,11 +7,15 @@ from scipy.linalg import lapack
 
 # Rounding can leave a Hessian slightly indefinite. A shift by these shares of its diagonal only damps a step.
 _SHIFTS = (1e-15, 1e-13, 1e-11, 1e-8, 1e-5, 1e-2, 1e1)
-# Conjugate gradients stop when one more, repeated as often as all so far, would gain under this share.
-_LEAST_GAIN = 0.1
-_MOST_ITERATIONS = 500
-# The diagonal evens out unscaled features, but splits a repeated eigenvalue. This share is LIBLINEAR's.
-_DIAGONAL_SHARE = 0.01
+# Conjugate gradients stop when one more, repeated as often as all so far, would gain under a share in this
+# range. The stiffer the system, the longer its plateaus.
+_LEAST_GAINS, _MOST_ITERATIONS = (1e-6, 0.1), 500
+# A feature's curvature is evened out beyond this many times its penalty's. That is LIBLINEAR's ratio.
+_EVENED_FROM = 100
+# With fewer curved rows than features, most eigenvalues are equal, and evening out would split them. It is
+# then done for this many features, which is enough for a few unscaled columns beside text.
+_OUTLIERS = 32
+_TINY = np.finfo(float).tiny
 
 
 def by_cholesky(squares: np.ndarray, diagonals: np.ndarray, gradients: np.ndarray) -> np.ndarray:
@@ -32,21 +36,28 @@ def by_cholesky(squares: np.ndarray, diagonals: np.ndarray, gradients: np.ndarra
 
 
 def by_conjugate_gradients(
-    times: Callable[[np.ndarray, np.ndarray], np.ndarray], own: np.ndarray, diagonals: np.ndarray,
-    gradients: np.ndarray,
+    times: Callable[[np.ndarray, np.ndarray], np.ndarray], ranks: np.ndarray,
+    own: np.ndarray, diagonals: np.ndarray, gradients: np.ndarray,
 ) -> np.ndarray:  # fmt: skip
-    """Each Hessian is a diagonal plus a matrix with the diagonal `own`. `times` multiplies some of those."""
-    directions, some = np.zeros_like(gradients), np.arange(len(gradients))
-    inverses, residuals = 1 / (diagonals + _DIAGONAL_SHARE * own), -gradients
+    """Each Hessian is a diagonal plus a matrix, of at most that rank and with the diagonal `own`.
+
+    `times` multiplies some of those matrices.
+    """
+    place = max(own.shape[1] - _OUTLIERS, 0)
+    stiffness = np.maximum(np.partition(own / np.maximum(diagonals, _TINY), place)[:, place], 1)
+    is_deficient = ranks < np.count_nonzero(own, axis=1)
+    least_gains = np.clip(np.where(is_deficient, 1 / stiffness, _LEAST_GAINS[1] / 10), *_LEAST_GAINS)
+    inverses = 1 / np.maximum(diagonals, own / np.where(is_deficient, stiffness, _EVENED_FROM)[:, None])
+    directions, residuals, some = np.zeros_like(gradients), -gradients, np.arange(len(gradients))
     found, searches = np.zeros_like(gradients), residuals * inverses
     norms, gains = np.vecdot(residuals, searches), np.zeros(len(some))
     for iteration in range(1, _MOST_ITERATIONS + 1):
         products = times(some, searches) + diagonals * searches
-        lengths = norms / np.maximum(np.vecdot(searches, products), np.finfo(float).tiny)
+        lengths = norms / np.maximum(np.vecdot(searches, products), _TINY)
         found += lengths[:, None] * searches
         residuals -= lengths[:, None] * products
         gains += lengths * norms
-        goes_on = (iteration * lengths * norms > _LEAST_GAIN * gains) & (iteration < _MOST_ITERATIONS)
+        goes_on = (iteration * lengths * norms > least_gains[some] * gains) & (iteration < _MOST_ITERATIONS)
         if not goes_on.all():
             directions[some] = found
             if not goes_on.any():

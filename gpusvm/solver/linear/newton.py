@@ -31,6 +31,8 @@ class Point(NamedTuple):
     primal: np.ndarray
     gap: np.ndarray  # infinite unless β has its totals
     smoothing_gap: np.ndarray  # the part that only less smoothing can close
+    discount_gap: np.ndarray  # and that which only higher costs can
+    discounts: np.ndarray
 
     @property
     def curved(self) -> np.ndarray:
@@ -44,7 +46,7 @@ class Newton:
         self, pieces: Pieces, survey: Survey, primal: Primal, penalty: Penalty, has_matrix: bool
     ) -> None:
         self._pieces, self.is_squared, self._has_matrix = pieces, primal.is_squared, has_matrix
-        self.penalty, self._free = penalty, np.flatnonzero(penalty.is_free)
+        self.penalty, self.is_l1, self._free = penalty, primal.is_l1, np.flatnonzero(penalty.is_free)
         totals = survey.totals if len(self._free) == 2 else survey.totals.sum(axis=1, keepdims=True)
         self._totals = totals[:, : len(self._free)]
         self._mean_costs = np.maximum(survey.costs.sum(1), np.finfo(float).tiny) / np.maximum(
@@ -57,19 +59,24 @@ class Newton:
     def ask(self, method: Callable[..., Any], screen: Screen, iterate: Iterate, *arguments: Any) -> Any:
         return self._pieces.total(Piece.ask, method, screen, iterate, *arguments)
 
-    def evaluate(self, screen: Screen, iterate: Iterate, smoothing: np.ndarray) -> Point:
+    def evaluate(
+        self, screen: Screen, iterate: Iterate, smoothing: np.ndarray, discounts: np.ndarray
+    ) -> Point:
+        """β is that of costs times `discounts`. The objective and the gap are those of the true costs."""
         sums = self.ask(NearSet.sums, screen, iterate)
-        weights, pulls, loss, free = iterate.weights, sums.pulls, sums.losses[:, LOSS], self._free
-        primal = self.penalty.value(weights) + loss
+        weights, loss, free = iterate.weights, sums.losses[:, LOSS], self._free
+        pulls, primal = sums.pulls * discounts[:, None], self.penalty.value(weights) + loss
         if len(free):
             totals = self._totals[screen.problems[iterate.live]]
             pulls[:, free] -= totals
             primal += np.vecdot(totals, weights[:, free])
-        gap, smoothing_gap = self.penalty.gaps(weights, pulls, loss, smoothing)
+        gap, smoothing_gap, scales = self.penalty.gaps(weights, pulls, smoothing)
         if len(free):
-            gap[np.abs(pulls[:, free]).sum(axis=1) > _DRIFT_SHARE * sums.losses[:, MASS]] = np.inf
+            gap[np.abs(pulls[:, free]).sum(axis=1) > _DRIFT_SHARE * discounts * sums.losses[:, MASS]] = np.inf
+        own, power = discounts * sums.losses[:, GAP], 1 + self.is_squared
+        gap += own + loss * (1 - scales * discounts) ** power
         return Point(
-            iterate, sums, pulls, primal, gap + sums.losses[:, GAP], smoothing_gap + sums.losses[:, GAP]
+            iterate, sums, pulls, primal, gap, smoothing_gap + own, loss * (1 - discounts) ** power, discounts
         )
 
     def step(
@@ -81,10 +88,14 @@ class Newton:
         gradient of a typical near variable.
         """
         iterate, pulls = point.iterate, point.pulls
-        weights, widths, problems = iterate.weights, iterate.widths, screen.problems[iterate.live]
+        weights, problems, discounts = (
+            iterate.weights,
+            screen.problems[iterate.live[going]],
+            point.discounts[going],
+        )
         if len(going) < len(weights):
             pulls, weights = pulls[going], weights[going]
-            widths, problems = widths[going], problems[going]
+        widths = iterate.widths[going] / discounts
         gradients, diagonals = self.penalty.derivatives(weights, last, smoothing)
         gradients = gradients - pulls
         # The systems are multiplied by the width, which saves a pass over the matrices.
@@ -98,7 +109,8 @@ class Newton:
         def times(some: np.ndarray, vectors: np.ndarray) -> np.ndarray:
             return self.ask(NearSet.curvature_times, screen, iterate, going[some], vectors)
 
-        solve = by_cholesky if self._has_matrix else partial(by_conjugate_gradients, times)
+        ranks = np.where(self.is_l1, np.inf, point.curved[going])  # a barrier repeats no eigenvalue
+        solve = by_cholesky if self._has_matrix else partial(by_conjugate_gradients, times, ranks)
         directions = solve(curvature, diagonals, gradients * widths[:, None])
         constant = np.vecdot(self._totals[problems], directions[:, self._free])[:, None]
         moves = np.empty(len(going))
@@ -108,10 +120,10 @@ class Newton:
             slopes = self.ask(NearSet.slopes, screen, iterate, going[some], along, lengths)
             moves[some] = slopes[:, LENGTHS]
             own = self.penalty.slopes(weights[some], along, lengths, smoothing[some])
-            return own + constant[some] - slopes[:, :LENGTHS]
+            return own + constant[some] - slopes[:, :LENGTHS] * discounts[some, None]
 
         # The first step with less smoothing keeps the curved variables curved, but only at full length.
-        lengths = step_lengths(slopes_at, iterate.zones[going] != widths)
+        lengths = step_lengths(slopes_at, (iterate.zones != iterate.widths)[going])
         return (
             directions,
             lengths,

@@ -29,6 +29,8 @@ _LEAST_SMOOTHING, _LEAST_DECREMENT = 1e-13, 1e-13
 _MOST_IDLE_STEPS = 8
 # After more steps than this, a problem's objective is certified on a gradient that is computed anew.
 _FRESH_STEPS = 4
+# A barrier adds about this share of the objective to the gap, as long as the costs rise.
+BARRIER_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,20 @@ class Goal:
 class Path:
     """Its arrays have an entry for each problem of `screening`."""
 
-    def __init__(self, newton: Newton, screening: Screening, smoothing: np.ndarray, goal: Goal) -> None:
+    def __init__(
+        self, newton: Newton, screening: Screening, smoothing: np.ndarray, discounts: np.ndarray, goal: Goal
+    ) -> None:
         self._newton, self._screening, self._goal, count = newton, screening, goal, len(smoothing)
         self.weights, self.smoothing = np.zeros((count, len(newton.penalty.strengths))), smoothing
         self._solved_for, self._floors = smoothing.copy(), _LEAST_SMOOTHING * smoothing
+        #: The share of their true costs that the variables have so far.
+        self.discounts = discounts
         self._factors = np.full(count, float(_FACTORS[0]))
         self.steps, self._first_steps, self._idle_steps = (np.zeros(count, int) for _ in range(3))
         self._least_gaps = np.full(count, np.inf)
-        # Those three as they were at the last screen, and the worst objective that the next should find.
-        self._screened = [array.copy() for array in (self.weights, self.smoothing, self._solved_for)]
+        self._state = self.weights, self.smoothing, self._solved_for, self.discounts
+        # The state as it was at the last screen, and the worst objective that the next should find.
+        self._screened = [array.copy() for array in self._state]
         self._worst_expected = np.full(count, np.inf)
         #: The objective where it was last known on all variables, and the best bound under it so far.
         self.primal, self.dual = np.full(count, np.nan), np.full(count, -np.inf)
@@ -82,7 +89,7 @@ class Path:
             iterate = Iterate(
                 number, places, self.weights[live], lengths, newton.widths(last), newton.widths(smoothing)
             )
-            point = newton.evaluate(screen, iterate, smoothing)
+            point = newton.evaluate(screen, iterate, smoothing, self.discounts[live])
             is_plain, sees_all = last == smoothing, np.isinf(screen.reaches[places])
             is_valid = is_plain & np.isinf(self._screening.samples[live])
             is_known = is_valid & sees_all & (number <= _FRESH_STEPS) if number else is_valid
@@ -117,7 +124,7 @@ class Path:
         primal, wanted = point.primal, self._goal.gap * np.abs(point.primal)
         # The far variables' β is feasible too, so the bound holds whatever their sides are now.
         self.dual[live] = dual = np.fmax(self.dual[live], np.where(is_valid, primal - point.gap, -np.inf))
-        is_smooth, is_solved = point.smoothing_gap <= wanted / 2, is_valid & (primal - dual <= wanted)
+        is_smooth, is_solved = point.smoothing_gap <= wanted / 3, is_valid & (primal - dual <= wanted)
         if self._goal.further:
             also_smooth, also_solved = self._goal.further(point)
             is_smooth, is_solved = is_smooth & also_smooth, is_solved & also_smooth & also_solved
@@ -132,7 +139,7 @@ class Path:
 
     def _expect(self, point: Point, live: np.ndarray, is_plain: np.ndarray, may_fail: np.ndarray) -> None:
         left = self._sampling_noise(point, slice(None), live) + self._goal.gap * np.abs(point.primal)
-        worst = point.primal + _SURPRISE * (left + point.smoothing_gap)
+        worst = point.primal + _SURPRISE * (left + point.smoothing_gap + point.discount_gap)
         self._worst_expected[live[is_plain & may_fail]] = worst[is_plain & may_fail]
 
     def _take_back(self, live: np.ndarray, primal: np.ndarray) -> np.ndarray:
@@ -141,7 +148,7 @@ class Path:
         failed, self._worst_expected[live] = live[has_failed], np.inf
         for problem in failed.tolist():
             self._screening.note_failure(problem, self.weights[problem] - self._screened[0][problem])
-        for now, before in zip((self.weights, self.smoothing, self._solved_for), self._screened, strict=True):
+        for now, before in zip(self._state, self._screened, strict=True):
             now[failed] = before[failed]
             before[live] = now[live]
         return has_failed
@@ -149,25 +156,30 @@ class Path:
     def _go_on(
         self, point: Point, places: np.ndarray, live: np.ndarray, gains: np.ndarray, is_smooth: np.ndarray
     ) -> np.ndarray:
-        """After a step: take a larger sample, or less smoothing. Returns which problems need a new screen."""
+        """After a step: a larger sample, higher costs or less smoothing. Returns which need a new screen."""
         size, gaps, left = np.abs(point.primal[places]), point.gap[places], point.smoothing_gap[places]
         self._idle_steps[live] += (gains <= max(_LEAST_DECREMENT, 1e-3 * self._goal.gap) * size) & ~(
             gaps < self._least_gaps[live] / 2
         )
         self._least_gaps[live] = np.fmin(self._least_gaps[live], gaps)
         noise, curved = self._sampling_noise(point, places, live), point.curved[places]
-        is_solved = gains <= np.maximum(_SOLVED_SHARE * left, noise)
+        discounts, withheld = point.discounts[places], point.discount_gap[places]
+        is_solved = gains <= np.maximum(_SOLVED_SHARE * (left + discounts * withheld), discounts * noise)
         if not is_solved.any():
             return is_solved
 
         is_sample = np.isfinite(self._screening.samples[live])
         has_few = (curved < _CURVED_PER_WEIGHT * self.weights.shape[1]) & (not self._newton.is_squared)
+        raises = is_solved & (withheld > self._goal.gap * size / 3) & (is_smooth | (withheld > left))
+        if raises.any():
+            self._raise_costs(live[raises])
+            is_solved &= ~raises
         sharpens = is_solved & ~is_smooth & (self.smoothing[live] > self._floors[live])
         sharpens &= ~is_sample | ~(has_few | (left <= noise))
         grows = is_solved & is_sample & ~sharpens
         self._screening.grow(live[grows])
         self._sharpen(live[sharpens], self._goal.gap * size[sharpens] / left[sharpens])
-        self._screening.begin_stage(begun := live[grows | sharpens])
+        self._screening.begin_stage(begun := live[grows | sharpens | raises])
         self._first_steps[begun], self._idle_steps[begun], self._least_gaps[begun] = (
             self.steps[begun],
             0,
@@ -176,9 +188,19 @@ class Path:
         zones, near = point.iterate.zones[places], point.sums.near[places]
         return grows | (sharpens & self._screening.is_wasteful(live, zones, near, curved))
 
+    def _next_factors(self, live: np.ndarray) -> np.ndarray:
+        was_quick = self.steps[live] - self._first_steps[live] <= _FEW_STEPS
+        self._factors[live] = (self._factors[live] * np.where(was_quick, 2, 0.5)).clip(*_FACTORS)
+        return self._factors[live]
+
+    def _raise_costs(self, live: np.ndarray) -> None:
+        self.discounts[live] = np.minimum(self.discounts[live] * self._next_factors(live), 1)
+        if self._newton.is_l1:
+            barriers = BARRIER_SHARE * self._newton.penalty.value(self.weights[live]) / self.weights.shape[1]
+            self.smoothing[live] = self._solved_for[live] = np.maximum(self.smoothing[live], barriers)
+
     def _sharpen(self, live: np.ndarray, enough: np.ndarray) -> None:
         """The smoothing's gap falls at least in proportion to it, and must fall to the share `enough`."""
-        was_quick = self.steps[live] - self._first_steps[live] <= _FEW_STEPS
-        self._factors[live] = factors = (self._factors[live] * np.where(was_quick, 2, 0.5)).clip(*_FACTORS)
-        shares = np.where(enough < 2, np.clip(enough / 3, 1 / factors, 1 / 2), 1 / factors)
+        factors = self._next_factors(live)
+        shares = np.where(enough < 3, np.clip(enough / 4, 1 / factors, 1 / 2), 1 / factors)
         self.smoothing[live] = np.maximum(self.smoothing[live] * shares, self._floors[live])

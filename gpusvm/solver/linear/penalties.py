@@ -4,6 +4,10 @@ import numpy as np
 
 from ..batch import Primal
 
+#: A penalty's part of the duality gap, what the smoothing alone would leave of that, and the factor that
+#: makes β feasible.
+Gaps = tuple[np.ndarray, np.ndarray | float, np.ndarray | float]
+
 
 class SquaredNorm:
     """½‖w‖². A free intercept has a strength of 0."""
@@ -28,13 +32,10 @@ class SquaredNorm:
         scaled = self.strengths * directions
         return np.vecdot(scaled, weights)[:, None] + lengths * np.vecdot(scaled, directions)[:, None]
 
-    def gaps(
-        self, weights: np.ndarray, pulls: np.ndarray, loss: np.ndarray, smoothing: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray | float]:
-        """Its part of the duality gap, and what the smoothing alone would leave of that."""
+    def gaps(self, weights: np.ndarray, pulls: np.ndarray, smoothing: np.ndarray) -> Gaps:
         residuals = self.strengths * weights - pulls
         gaps = np.vecdot(residuals * self._inverses, residuals) / 2
-        return gaps + np.abs(residuals * weights)[:, self.is_free].sum(axis=1), 0.0
+        return gaps + np.abs(residuals[:, self.is_free] * weights[:, self.is_free]).sum(axis=1), 0.0, 1.0
 
 
 class AbsoluteNorm:
@@ -67,13 +68,11 @@ class AbsoluteNorm:
             [np.vecdot(self._gradient(trial, smoothing)[0], directions) for trial in trials]
         )
 
-    def gaps(
-        self, weights: np.ndarray, pulls: np.ndarray, loss: np.ndarray, smoothing: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray | float]:
-        """β is scaled down until no pull is over its weight's strength, which makes it feasible."""
+    def gaps(self, weights: np.ndarray, pulls: np.ndarray, smoothing: np.ndarray) -> Gaps:
+        """β is feasible if no pull is over its weight's strength."""
         scales, value = 1 / np.maximum(np.abs(pulls / self.strengths).max(axis=1), 1), self.value(weights)
-        gaps = value - scales * np.vecdot(pulls, weights) + (1 - scales) ** 2 * loss
-        return gaps, value - np.vecdot(self._gradient(weights, smoothing)[0], weights)
+        smoothing_gaps = value - np.vecdot(self._gradient(weights, smoothing)[0], weights)
+        return value - scales * np.vecdot(pulls, weights), smoothing_gaps, scales
 
     def zeroed(self, weights: np.ndarray, pulls: np.ndarray, diagonals: np.ndarray) -> np.ndarray:
         """The barrier leaves no weight at 0. These are the ones that a step of their own would put there."""

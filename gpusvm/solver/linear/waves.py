@@ -14,7 +14,7 @@ from ..settings import Deadline, Progress, Settings
 from ..solution import HISTORY, REPORT, Ending
 from .near import NearSet, unscreened
 from .newton import SQUARED_WIDTH, Newton
-from .path import Goal, Path
+from .path import BARRIER_SHARE, Goal, Path
 from .penalties import AbsoluteNorm, penalty_of
 from .pieces import Pieces, Survey
 from .screening import Screening
@@ -29,6 +29,9 @@ _WIDEST_MATRIX = 2048
 _MATRICES, _VECTORS = 4, 24
 # A larger wave gains nothing.
 _WAVE_BYTES = 128 << 20
+# A margin may be hard up to this many variables for each weight. Costs then start where a row's own β moves
+# its gradient by at most that many units, or for L1 where the greatest pull is about that many strengths.
+_HARD_PER_WEIGHT, _SOFT, _SOFT_FOR_L1 = 8, 10, 1000
 _TINY = np.finfo(float).tiny
 
 #: Takes a wave's problems, their path, and a deadline. It may settle some before Newton's method begins.
@@ -70,6 +73,7 @@ def solve_for_weights(
     """At the deadline, the problems keep the weights that they have. Each gets at least one step."""
     penalty = penalty_of(shape.primal, shape.width, shape.groups)
     count, width = len(survey.costs), len(penalty.strengths)
+    discounts = _first_discounts(survey, shape)
     has_matrix = width <= _WIDEST_MATRIX and 16 * _MATRICES * width**2 <= shape.room
     newton, waves = (
         Newton(pieces, survey, shape.primal, penalty, has_matrix),
@@ -77,7 +81,7 @@ def solve_for_weights(
     )
     weights, smoothing, reports = (
         np.empty((count, width)),
-        _first_smoothing(survey, shape),
+        _first_smoothing(survey, shape, discounts),
         np.zeros(count, REPORT),
     )
     numbers, history = itertools.count(), list[tuple[np.ndarray, np.ndarray]]()
@@ -85,7 +89,7 @@ def solve_for_weights(
         for number, ids in enumerate(waves):
             deadline = Deadline(settings.deadline.seconds_left / (len(waves) - number))
             screening = Screening(survey, ids, width, shape.entries, shape.primal.is_squared)
-            path = Path(newton, screening, smoothing[ids], goal)
+            path = Path(newton, screening, smoothing[ids], discounts[ids], goal)
             if attempt:
                 attempt(ids, path, deadline)
             history.append((ids[path.is_done], path.dual[path.is_done]))
@@ -110,11 +114,23 @@ def solve_for_weights(
     return Weighted(weights, smoothing, reports, _history(history, reports))
 
 
-def _first_smoothing(survey: Survey, shape: Shape) -> np.ndarray:
+def _first_discounts(survey: Survey, shape: Shape) -> np.ndarray:
+    """Newton's steps meet the rows of a hard margin one at a time. Low costs soften it."""
+    counts = survey.counts.sum(axis=1)
+    stiffness = survey.costs.sum(axis=1) / np.maximum(counts, 1) * shape.norm
+    if shape.primal.is_l1:
+        stiffness = survey.sizes * math.sqrt(shape.norm / shape.entries) * _SOFT / _SOFT_FOR_L1
+    may_be_hard = (
+        (counts <= _HARD_PER_WEIGHT * shape.width) & ~survey.totals.any(axis=1) & (shape.groups == 1)
+    )
+    return np.where(may_be_hard & (stiffness > 4 * _SOFT), _SOFT / stiffness, 1)
+
+
+def _first_smoothing(survey: Survey, shape: Shape, discounts: np.ndarray) -> np.ndarray:
     """So much that the problem is almost one of least squares."""
     sizes = survey.sizes / np.maximum(survey.costs.sum(axis=1), _TINY)
     if shape.primal.is_l1:  # each weight adds about this to the gap
-        smoothing = survey.sizes * sizes / (100 * shape.width)
+        smoothing = BARRIER_SHARE * discounts * survey.sizes * sizes / shape.width
     else:  # with no linear term, the gradient is at most that of the totals
         smoothing = np.where(sizes > 0, 4 * sizes, np.abs(survey.totals).sum(axis=1) * shape.norm)
     return np.where(smoothing > 0, smoothing, 1.0)
@@ -136,10 +152,13 @@ def _make_sparse(
     """Set the weights to 0 that belong there, unless that would cost the certificate."""
     widths = newton.widths(path.smoothing)
     screen, iterate = unscreened(next(numbers), ids, path.weights, widths, True)
-    point = newton.evaluate(screen, iterate, path.smoothing)
+    point = newton.evaluate(screen, iterate, path.smoothing, path.discounts)
     diagonals = newton.ask(NearSet.curvature_diagonals, screen, iterate, iterate.live) / SQUARED_WIDTH
+    diagonals *= path.discounts[:, None]
     zeroed = penalty.zeroed(path.weights, point.pulls, diagonals)
-    primal = newton.evaluate(*unscreened(next(numbers), ids, zeroed, widths, True), path.smoothing).primal
+    primal = newton.evaluate(
+        *unscreened(next(numbers), ids, zeroed, widths, True), path.smoothing, path.discounts
+    ).primal
     is_kept = primal - path.dual <= np.maximum(tol * primal / 2, path.gaps)
     path.weights[is_kept], path.primal[is_kept] = zeroed[is_kept], primal[is_kept]
 
