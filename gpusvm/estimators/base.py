@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -24,8 +25,10 @@ from .attributes import FittedAttributes
 from .endings import require_a_model, unconverged_message
 from .growing_samples import Solved
 from .outline import Outline, Tally
+from .partitioned.answers import lazy_answers
+from .partitioned.blocks import is_dask
 from .partitioned.fitting import PartitionedFit
-from .partitioned.sources import partitions_of
+from .partitioned.sources import converted_runs, header_of, needs_converting, partitions_of
 from .plan import Plan
 from .progress import ShowStatus, status_display
 from .targets import checked_weights, host_array
@@ -108,7 +111,7 @@ class BaseSVM(FittedAttributes, BaseEstimator):
             settings = replace(settings, progress=lambda state: show(status_of_weights(state)))
         fit = PartitionedFit(self, partitions_of(self, X, y, sample_weight), settings)
         model, outcome, sample = fit.run()
-        self._adopt(model, X)
+        self._adopt(model, header_of(X, model.shape[1]))
         if model.ending != Ending.CONVERGED:
             return unconverged_message(self, model.expansion.vectors if sample else None, model, [outcome])
         return self._doubt(sample, [outcome]) if sample else None
@@ -210,6 +213,16 @@ class BaseSVM(FittedAttributes, BaseEstimator):
 
     def _ask(self, method: Callable[..., np.ndarray], X: Any, **options: Any) -> np.ndarray:
         """Call a method of the model on this estimator's device, once X has passed scikit-learn's checks."""
+        if type(X) is not np.ndarray and not self._model.callable_kernel:
+            if is_dask(X) and X.ndim == 2:
+                ask: Any = partial(self._ask, method, **options)
+                width = X.shape[1]
+                header = header_of(X, self.n_features_in_ if math.isnan(width) else width)
+                return lazy_answers(ask, X, ask(header))
+            if needs_converting(X):
+                return np.concatenate(
+                    [self._ask(method, np.array(X[run]), **options) for run in converted_runs(X)]
+                )
         if not self._model.callable_kernel:
             has_names = type(X) is not np.ndarray or "feature_names_in_" in self.__dict__
             if (

@@ -9,12 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import kernels
-from ..sklearn_compat import Interval, StrOptions, row_count
+from ..sklearn_compat import Interval, StrOptions
 from ..solver import Deadline, Ending, Progress, Settings
 from .assembly import cut_short, for_more_rows
 from .attributes import KernelAttributes
 from .base import BaseSVM
 from .growing_samples import Solved, solve_in_time
+from .partitioned.sources import has_more_rows
 from .plan import Plan
 from .progress import ShowStatus
 from .to_sklearn import libsvm_twin
@@ -131,7 +132,7 @@ class KernelSVM(KernelAttributes, BaseSVM):
 
     def _fits_in_partitions(self, X: Any) -> bool:
         """With no more rows than vectors, the model is exact."""
-        return self.max_vectors is not None and row_count(X) > self.max_vectors
+        return self.max_vectors is not None and has_more_rows(X, self.max_vectors)
 
     def _settings(self, progress: Callable[[Progress], None] | None = None) -> Settings:
         return Settings(self.tol, self.max_iter, self.shrinking, progress=progress)

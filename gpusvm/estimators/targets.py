@@ -25,9 +25,21 @@ def host_array(values: Any) -> Any:
 
 
 def checked_weights(sample_weight: Any, count: int) -> np.ndarray:
-    """A weight for each row. As in scikit-learn, a negative one counts as 0."""
     if sample_weight is None:
         return np.ones(count)
+    require_some_weight((weights := row_weights(sample_weight, count)).any())
+    return weights
+
+
+def require_some_weight(has_any: Any) -> None:
+    if not has_any:
+        raise ValueError(
+            "Invalid input - all samples have zero or negative weights. Give some a positive weight."
+        )
+
+
+def row_weights(sample_weight: Any, count: int) -> np.ndarray:
+    """A weight for each row. As in scikit-learn, a negative one counts as 0."""
     weights = np.asarray(host_array(sample_weight), np.float64)
     if weights.ndim == 0:
         weights = np.full(count, weights)
@@ -36,10 +48,6 @@ def checked_weights(sample_weight: Any, count: int) -> np.ndarray:
             f"sample_weight has shape {weights.shape}, but X has {count} rows: give one weight for each."
         )
     require_finite(weights, "sample_weight")
-    if not (weights > 0).any():
-        raise ValueError(
-            "Invalid input - all samples have zero or negative weights. Give some a positive weight."
-        )
     return np.maximum(weights, 0.0)
 
 

@@ -4,6 +4,7 @@ import math
 import os
 import pickle
 import platform
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,7 @@ from contextvars import ContextVar
 from itertools import islice
 from typing import Any, NamedTuple
 
+import psutil
 from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn import config_context, get_config
@@ -19,6 +21,9 @@ from sklearn.utils.parallel import Parallel, delayed
 from ..backends.cuda import discovery
 from ..backends.cuda.device_matrix import is_on_device
 
+# Of a Dask worker's memory limit: where by default it begins to spill, and what a fit takes even so.
+_SPILLING_SHARE, _LEAST_SHARE = 0.6, 0.1
+
 
 class LocalRank(NamedTuple):
     """A worker's place among those that see the same devices."""
@@ -26,6 +31,7 @@ class LocalRank(NamedTuple):
     rank: int
     workers: int
     threads: int = 1  # pieces that it runs at once
+    room: float = math.inf  # the bytes that it may take, where it has a limit of its own
 
 
 _local_rank: ContextVar[LocalRank | None] = ContextVar("local_rank", default=None)
@@ -42,6 +48,16 @@ def placement(device: str) -> tuple[str, int]:
         return device, 1
     devices = [f"cuda:{gpu}" for gpu in _gpus_for(device)] or [device]
     return devices[local.rank % len(devices)], math.ceil(local.workers / len(devices)) * local.threads
+
+
+def room_on(dask_worker: Any) -> float:
+    limit = dask_worker.memory_manager.memory_limit or math.inf
+    return max(_SPILLING_SHARE * limit - psutil.Process().memory_info().rss, _LEAST_SHARE * limit)
+
+
+def own_room() -> float:
+    """The host memory that this worker's own limit leaves for each of its threads."""
+    return local.room / local.threads if (local := _local_rank.get()) else math.inf
 
 
 class Workers:
@@ -74,12 +90,12 @@ class Workers:
             # joblib does not say which worker runs a call, so each group of calls has one for each rank.
             while group := list(islice(pieces, self.count)):
                 yield from parallel(
-                    delayed(_work_as)(LocalRank(rank, len(group)), work, shared, piece)
+                    delayed(work_as)(LocalRank(rank, len(group)), work, shared, piece)
                     for rank, piece in enumerate(group)
                 )
 
 
-def _work_as(local: LocalRank, work: Callable[[Any, Any], Any], shared: Any, piece: Any) -> Any:
+def work_as(local: LocalRank, work: Callable[[Any, Any], Any], shared: Any, piece: Any) -> Any:
     token = _local_rank.set(local)
     try:
         return work(shared, piece)
@@ -97,7 +113,7 @@ def _devices_seen() -> tuple[str, str | None]:
     return platform.node(), os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
-def _dask_ranks(client: Any) -> dict[str, LocalRank]:
+def dask_ranks(client: Any) -> dict[str, LocalRank]:
     views, threads = client.run(_devices_seen, on_error="ignore"), client.nthreads()
     sizes, taken, ranks = Counter(views.values()), Counter[Any](), {}
     for address, view in sorted(views.items()):
@@ -106,13 +122,22 @@ def _dask_ranks(client: Any) -> dict[str, LocalRank]:
     return ranks
 
 
-def _work_on_dask(setup: tuple[Any, ...], piece: bytes) -> Any:
+def work_in_task(
+    ranks: dict[str, LocalRank], work: Callable[[Any, Any], Any], shared: Any, piece: Any
+) -> Any:
+    """With the rank of the Dask worker that runs this, if one does."""
+    if "distributed" not in sys.modules or not _in_dask_worker():
+        return work(shared, piece)
     from distributed import get_worker
 
-    ranks, config, work, shared = setup
     of_new_worker = max(ranks.values(), default=LocalRank(0, 1))
+    return work_as(ranks.get(get_worker().address, of_new_worker), work, shared, piece)
+
+
+def _work_on_dask(setup: tuple[Any, ...], piece: bytes) -> Any:
+    ranks, config, work, shared = setup
     with config_context(**config):
-        return _work_as(ranks.get(get_worker().address, of_new_worker), work, shared, pickle.loads(piece))
+        return work_in_task(ranks, work, shared, pickle.loads(piece))
 
 
 def _map_on_dask(
@@ -131,7 +156,7 @@ def _map_on_dask(
         return [submit(_work_on_dask, setup, dumps(piece)) for piece in islice(pieces, count)]
 
     # As a task's result, the data passes between workers, and the scheduler can make it again.
-    setup = submit(pickle.loads, dumps((_dask_ranks(client), get_config(), work, shared)))
+    setup = submit(pickle.loads, dumps((dask_ranks(client), get_config(), work, shared)))
     running = as_completed(next_tasks(2 * workers), loop=client.loop)
     for task in running:
         running.update(next_tasks(1))

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from ...backends import backend_for
-from ...backends.protocol import Backend, Matrix
+from ...backends.protocol import Matrix
 from ...kernels import Linear
 from ...loaded_rows import LoadedRows
-from ...matrices import dense_if_cheap, row_chunks
+from ...matrices import dense_if_cheap, row_chunks, scrambled
 from ...precision import require_no_overflow
 from ...problems import Tasks
 from ...solver import Batch
@@ -21,10 +22,10 @@ from ...solver.linear.batches import held_out_values
 from ...solver.linear.features import Features, LoadedFeatures, Losses
 from ...solver.linear.pieces import LocalPieces, Piece
 from ...solver.memory import Limit, MemoryPlan, TooLarge
-from ..calibration import RARE, HeldOut, calibration_folds, fold_count
+from ..calibration import RARE, SPARE, HeldOut, fold_count
 from ..outline import Outline
 from ..plan import Calibration, Plan, PlannedBatch
-from ..workers import placement
+from ..workers import own_room, placement
 from .partitions import Census, Partition
 
 # A chunk has at most this many variables and bytes: enough to hide the cost of a call.
@@ -73,42 +74,65 @@ class Job:
         return self.outline.tasks_per_row * self.outline.variables_per_row * (1 + self.folds)
 
 
+class _Station:
+    """What the partitions of one job share on a device."""
+
+    def __init__(self, job: Job, X: Matrix) -> None:
+        device, sharers = placement(job.device)
+        self.job = job  # so that its id stays its own
+        self.backend = backend_for(job.device if hasattr(X, "gpu") else device, X)
+        self.budget: float = MemoryPlan(self.backend, job.memory_limit, math.inf, sharers=sharers).budget
+        if self.backend.profile.on_host:
+            self.budget = min(self.budget, own_room())
+        self.basis = LoadedBasis(job.basis, self.backend) if job.basis else None
+
+
+_stations = WeakValueDictionary[tuple[int, str], _Station]()
+
+
+def _folds(strata: np.ndarray, before: np.ndarray, job: Job) -> np.ndarray:
+    """Of rows with a weight, of which `before` of each stratum are in earlier runs.
+
+    A stratum's rows take turns, from a random start in each round. So it matters not where the runs are cut.
+    """
+    pattern = np.array([0, 1, SPARE] if job.folds == 2 else range(job.folds))
+    order, counts = np.argsort(strata, kind="stable"), np.bincount(strata, minlength=len(before))
+    ranks = np.empty(len(strata), int)
+    ranks[order] = np.arange(len(strata)) + (before - counts.cumsum() + counts).repeat(counts)
+    starts = scrambled(scrambled(ranks // len(pattern) * math.pi + strata * math.e + job.fold_seed) / 2**64) >> 40
+    folds = pattern[(ranks + starts.astype(int)) % len(pattern)]
+    return np.where(job.census.weighted.sum(axis=0)[strata] > 1, folds, RARE)
+
+
 class Chunks:
-    """Of one partition. All that it keeps can be made again, so a pickle has only its rows and its job."""
+    """Of one partition. All that it keeps can be made again."""
 
     def __init__(self, number: int, partition: Partition, job: Job) -> None:
         self._number, self._partition, self._job = number, partition, job
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Chunks, (self._number, self._partition, self._job)
-
     @cached_property
-    def _device(self) -> tuple[Backend, int]:
-        """The back end, and this fit's bytes on it."""
-        device, sharers = placement(self._job.device)
-        backend = backend_for(device, self._partition.X)
-        return backend, MemoryPlan(backend, self._job.memory_limit, math.inf, sharers=sharers).budget
-
-    @cached_property
-    def _basis(self) -> LoadedBasis | None:
-        return LoadedBasis(self._job.basis, self._device[0]) if self._job.basis else None
+    def _station(self) -> _Station:
+        key = id(self._job), getattr(self._partition.X, "gpu", "")
+        return _stations.get(key) or _stations.setdefault(key, _Station(self._job, self._partition.X))
 
     @cached_property
     def _folds(self) -> np.ndarray | None:
         job, (_, y, weights) = self._job, self._partition
         if job.fold_seed is None:
             return None
-        random = np.random.RandomState([job.fold_seed, self._number])
-        return calibration_folds(
-            job.outline.strata_of(y), np.flatnonzero(weights > 0), random, job.census.count
-        )
+        folds, before = np.full(len(y), RARE, np.int8), job.census.weighted[: self._number].sum(axis=0)
+        for _, run in self._runs(job.basis):
+            rows = run.start + np.flatnonzero(weights[run])
+            folds[rows] = _folds(strata := job.outline.strata_of(y[rows]), before, job)
+            before += np.bincount(strata, minlength=len(before))
+        return folds
 
     def _runs(self, basis: Basis | None) -> Iterator[tuple[Matrix, slice]]:
         job, X, first = self._job, self._partition.X, 0
         row_bytes = _VARIABLE_BYTES * job.variables_per_row + _VALUE_BYTES * job.census.entries
         if basis:
             row_bytes += 8 * (basis.width + job.outline.outputs * (1 + job.folds))
-        if (room := _WORKING * self._device[1]) < row_bytes:
+        if (room := _WORKING * self._station.budget) < row_bytes:
             raise TooLarge.of("Training on one row", row_bytes, room, "use fewer classes or vectors")
         rows = min(_CHUNK_VARIABLES / job.variables_per_row, min(room, _CHUNK_BYTES) / row_bytes)
         for part in row_chunks(X, math.ceil(rows)):
@@ -119,9 +143,9 @@ class Chunks:
         return self._job.planned(y[run], weights[run], None if self._folds is None else self._folds[run])
 
     def _features(self, X: Matrix, room: float) -> Features:
-        if self._basis:
-            return BasisFeatures(self._basis, X)
-        backend = self._device[0]
+        if self._station.basis:
+            return BasisFeatures(self._station.basis, X)
+        backend = self._station.backend
         rows = LoadedRows.of(dense_if_cheap(X, room), backend, int(room), may_center=False)
         require_no_overflow(Linear(), rows.norm, 1.0)
         return LoadedFeatures(backend, rows.exact)
@@ -129,8 +153,8 @@ class Chunks:
     @cached_property
     def _loaded(self) -> list[tuple[Features, slice, float]]:
         """Each chunk's features and rows, and its bytes for a near set. Rows that have none stay in place."""
-        room = _KEPT * self._device[1] / self._job.sharers / max(self._partition.X.shape[0], 1)
-        share = 1 if self._basis else 1 / 2
+        room = _KEPT * self._station.budget / self._job.sharers / max(self._partition.X.shape[0], 1)
+        share = 1 if self._job.basis else 1 / 2
         return [
             (self._features(X, (1 - share) * room * X.shape[0]), run, share * room * X.shape[0])
             for X, run in self._runs(self._job.basis)
@@ -150,33 +174,38 @@ class Chunks:
         return self._pieces.total(method, *arguments) if self._loaded else None
 
     def device_name(self) -> str:
-        return self._device[0].name
+        return self._station.backend.name
 
     def held_out(self, weights: np.ndarray, scales: np.ndarray, intercepts: np.ndarray) -> list[HeldOut]:
         """The folds' decision values on a share of the rows that they held out."""
         parts, step = [], math.ceil(self._job.census.count / _HELD_OUT_ROWS)
+        first = self._job.census.firsts[self._number]
         for features, run, _ in self._loaded:
             batch = (planned := self._planned(run)).batch
             places, counts = batch.held_out(), batch.lengths - batch.sizes
             values = held_out_values(features, batch, weights)[places]
             part = planned.held_out_with(values * scales.repeat(counts) + intercepts.repeat(counts))
-            parts.append(part.where((batch.rows[places] % step == 0) & (part.weights > 0)))
+            draws = scrambled(1.0 * batch.rows[places] + first + run.start) >> 32
+            parts.append(part.where((draws % step == 0) & (part.weights > 0)))
         return parts
 
     def worst_rows(self, basis: Basis, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Under the models with those weights: the rows of the whole with the most slack, and that."""
-        loaded, slacks = LoadedBasis(basis, self._device[0]), np.full(self._partition.X.shape[0], -np.inf)
+        loaded, worst, most = LoadedBasis(basis, self._station.backend), np.zeros(0, int), np.zeros(0)
         for X, run in self._runs(basis):
-            losses = Losses.of(self._planned(run).batch)
+            losses, slacks = Losses.of(self._planned(run).batch), np.full(X.shape[0], -np.inf)
             losses = losses.at(np.flatnonzero(losses.bounds))
             gradient = BasisFeatures(loaded, X).values(losses, weights) + losses.linear
-            np.maximum.at(slacks[run], losses.rows, -np.sign(losses.bounds) * gradient)
-        worst = np.flatnonzero(slacks >= np.sort(slacks)[-count:][:1])
-        return worst + self._job.census.firsts[self._number], slacks[worst]
+            np.maximum.at(slacks, losses.rows, -np.sign(losses.bounds) * gradient)
+            rows = np.flatnonzero(slacks >= np.sort(slacks)[-count:][0])
+            worst, most = np.append(worst, run.start + rows), np.append(most, slacks[rows])
+            kept = np.sort(np.argsort(-most, kind="stable")[:count])  # of equal ones, the first
+            worst, most = worst[kept], most[kept]
+        return worst + self._job.census.firsts[self._number], most
 
     def release(self) -> None:
         """The pieces refer back to this object, and must not wait for the garbage collector."""
-        for name in ("_pieces", "_loaded", "_basis", "_device"):
+        for name in ("_pieces", "_loaded", "_station"):
             self.__dict__.pop(name, None)
 
 
