@@ -47,7 +47,12 @@ class OneClassSVM(OutlierMixin, KernelSVM, DecidingSVM):
         return self.false_alarm_rate is not None
 
     def _rule(self, decoder: Decoder) -> Rule:
-        return Rule() if self.false_alarm_rate is None else FalseAlarmRule(float(self.false_alarm_rate))
+        if self.false_alarm_rate is None:
+            return Rule()
+        kernel = self._data_options().kernel
+        return FalseAlarmRule(
+            float(self.false_alarm_rate), self.tol, bool(kernel and kernel.uses_distances_only)
+        )
 
     def _checked_y(self, y: Any, count: int) -> np.ndarray:
         return np.broadcast_to(1.0, (count, 1))

@@ -116,6 +116,7 @@ def test_each_label_has_its_own_threshold_in_any_batches():
         (LinearSVC(threshold="precision=0.99"), y, "out of reach .* at most 0.75"),
         (OneClassSVM(false_alarm_rate=0.01), y, "at least 99 rows.* 0.017 or more"),
         (OneClassSVM(false_alarm_rate=0.1, gamma=1e6), y, "Lower gamma"),
+        (OneClassSVM(false_alarm_rate=0.1, kernel="linear"), y, "surround the origin"),
     ],
 )
 def test_refusals(model, labels, message):

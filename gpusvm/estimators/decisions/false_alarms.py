@@ -11,6 +11,10 @@ from .rule import Findings, Rule
 
 # Smaller scores are sums of kernel values that have underflowed, and are in no order.
 _LEAST_SCORE = 1e-250
+# Between the offsets of a fold and the model. For want of rows alone it is at most 1.5.
+_MOST_RATIO = 3
+# Where w is 0, the solver leaves the offset about one tol under 0.
+_NOISE = 10
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,8 @@ class FalseAlarmRule(Rule):
     """A score is a decision value without its intercept."""
 
     rate: float
+    tol: float
+    is_by_distance: bool  # the kernel; under any other, an offset of about 0 means that w is noise too
 
     moves_intercepts = True
     # A fold has fewer rows than the model, so new rows lie further from them. More folds lessen that.
@@ -35,16 +41,20 @@ class FalseAlarmRule(Rule):
             )
 
     def aligned(self, scales: np.ndarray, intercepts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A fold's scores grow with its rows under a wide kernel, and not under a narrow one. So does its
-        offset, which is therefore their unit."""
-        has_unit = intercepts * intercepts[0] > 0
-        ratios = np.where(has_unit, intercepts[0] / np.where(has_unit, intercepts, 1), np.nan)
+        """Scores crowd about their problem's offset, which is therefore their unit, unless it is noise."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = intercepts[0] / intercepts
+        is_noise = (intercepts >= 0) & (intercepts < _NOISE * self.tol)
+        if is_noise.any() or not ((ratios > 1 / _MOST_RATIO) & (ratios < _MOST_RATIO)).all():
+            ratios[:] = 1 if self.is_by_distance else np.nan
         return scales * ratios, np.zeros(len(scales))
 
     def findings(self, held_out: HeldOut, outputs: int) -> Findings:
         (rows,) = held_out.by_output(outputs)
-        scores = np.where(np.abs(rows.decisions) < _LEAST_SCORE, _LEAST_SCORE, rows.decisions)
-        scores, shares = rows.shares_up_to(scores)
+        # Remote rows score 0 by distance, so the frontier must stay above that, whatever a basis makes of it.
+        scores, shares = rows.shares_up_to(
+            np.maximum(rows.decisions, _LEAST_SCORE if self.is_by_distance else -np.inf)
+        )
         allowed = max(int(np.searchsorted(shares, self.rate * (1 + 1e-9), "right")), 1)
         return {"score": scores[allowed - 1 : allowed], "least_rate": shares[:1], "highest": scores[-1:]}
 
@@ -60,8 +70,8 @@ class FalseAlarmRule(Rule):
         if least_rate > self.rate * (1 + 1e-9):
             cause, cure = "the lowest held-out score has that share of the rows' weight", "Give more rows"
             if score == _LEAST_SCORE:
-                cause = "that share of new rows is so far from all others that the kernel is 0"
-                cure = "Lower gamma, or scale the features"
+                cause = "that share of new rows is too far from the vectors to have a score"
+                cure = "Lower gamma or raise any max_vectors, or scale the features"
             raise ValueError(
                 f"false_alarm_rate={self.rate:g} is out of reach, and the least is "
                 f"{_rounded_up(least_rate)}: {cause}. {cure}."
