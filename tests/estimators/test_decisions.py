@@ -96,6 +96,11 @@ def test_float32_leaves_the_rows_at_a_threshold_open(override):
     assert (model.predict(NEW[:200])[0], other.predict(NEW[:200])[0]) == ("left", "stayed")
 
 
+def test_a_constant_label_is_always_predicted():
+    labels = np.column_stack([np.ones(60, int), np.zeros(60, int), y[:60] == "left"])
+    assert (SVC(threshold="mcc").fit(X[:60], labels).predict(NEW)[:, :2] == [1, 0]).all()
+
+
 def test_each_label_has_its_own_threshold_in_any_batches():
     labels = (VALUES[:, None] > [0, 0.5, 1]).astype(int)
     model = SVC(threshold="recall=0.9").fit(X, labels[:800])

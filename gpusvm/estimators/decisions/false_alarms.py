@@ -26,8 +26,11 @@ class FalseAlarmRule(Rule):
     is_by_distance: bool  # the kernel; under any other, an offset of about 0 means that w is noise too
 
     moves_intercepts = True
-    # A fold has fewer rows than the model, so new rows lie further from them. More folds lessen that.
-    folds = 10
+
+    @property
+    def folds(self) -> int:
+        """A fold has fewer rows than the model, so new rows lie further from them. More folds lessen that."""
+        return 10
 
     @property
     def least_rows(self) -> int:

@@ -21,8 +21,11 @@ class Rule:
 
     #: Whether the model's intercepts come from the folds' sums, which must then be exact however small.
     moves_intercepts: ClassVar[bool] = False
-    #: None leaves it to `calibration.fold_count`.
-    folds: ClassVar[int | None] = None
+
+    @property
+    def folds(self) -> int | None:
+        """None leaves it to `calibration.fold_count`, as a fit over partitions always does."""
+        return None
 
     @property
     def least_rows(self) -> int:

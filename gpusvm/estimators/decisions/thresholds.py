@@ -86,6 +86,8 @@ class _Cuts:
         reachable = np.inf
         if goal.least is None:
             merits = self.metric(goal.name)
+            if np.isnan(merits).all():  # the label, or the model, is constant
+                merits = self.metric("accuracy")
         else:
             # As in conformal prediction, a new row counts as a miss, so a few lucky rows reach nothing.
             rates = self.rates(misses=1)
@@ -102,6 +104,11 @@ class ClassRule(Rule):
     has_probabilities: bool
     threshold: Goal | float | None
     side: int  # the sign of the decision values that favour the positive class
+
+    @property
+    def folds(self) -> int | None:
+        """Two would be too unlike the model, but a threshold must leave the probabilities as they are."""
+        return None if self.has_probabilities else 5
 
     def findings(self, held_out: HeldOut, outputs: int) -> Findings:
         found = {"sigmoids": fit_sigmoids(held_out, outputs)} if self.has_probabilities else {}

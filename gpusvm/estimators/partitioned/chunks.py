@@ -99,7 +99,9 @@ def _folds(strata: np.ndarray, before: np.ndarray, job: Job) -> np.ndarray:
     order, counts = np.argsort(strata, kind="stable"), np.bincount(strata, minlength=len(before))
     ranks = np.empty(len(strata), int)
     ranks[order] = np.arange(len(strata)) + (before - counts.cumsum() + counts).repeat(counts)
-    starts = scrambled(scrambled(ranks // len(pattern) * math.pi + strata * math.e + job.fold_seed) / 2**64) >> 40
+    starts = (
+        scrambled(scrambled(ranks // len(pattern) * math.pi + strata * math.e + job.fold_seed) / 2**64) >> 40
+    )
     folds = pattern[(ranks + starts.astype(int)) % len(pattern)]
     return np.where(job.census.weighted.sum(axis=0)[strata] > 1, folds, RARE)
 
