@@ -35,7 +35,8 @@ from .messages import Exit, flag
 from .recipe import Recipe
 from .results import counted, print_json, print_table
 
-_SHOWN_OF_THE_MODEL = ("Model", "Data", "Classes", "Support vectors", "Basis vectors", "Fit", "Certificate")
+# Lines of `train` that the decisions and the score on untouched rows take the place of.
+_REPLACED_LINES = ("Target", "Preprocessing", "Held out")
 
 
 @dataclass
@@ -109,8 +110,10 @@ class AutomaticRun:
         options: dict[str, Any] = {
             "estimator": setting.estimator,
             "scale": setting.scale,
-            **choice.parameters,
+            **setting.parameters,
         }
+        if "pos_label" in options:
+            options["positive"] = str(options.pop("pos_label"))
         options["classes"] = self.task == "classification"
         options["max_time"] = math.ceil(choice.fit.seconds * 2) if choice.is_of_sample else None
         options |= {
@@ -154,7 +157,7 @@ class AutomaticRun:
             print_json(figures | more)
         else:
             summary = {
-                name: text for name, text in summary_fields(figures).items() if name in _SHOWN_OF_THE_MODEL
+                name: text for name, text in summary_fields(figures).items() if name not in _REPLACED_LINES
             }
             first, *others = held_out_lines(choice)
             binds = ", which bound: more may give a better model" * choice.is_time_bound

@@ -39,10 +39,6 @@ class Choice:
     def is_of_sample(self) -> bool:
         return self.fit.rows < self.total_rows
 
-    @property
-    def parameters(self) -> dict[str, Any]:
-        return self.fit.setting.parameters | self.job.finish
-
 
 def goal_for(data: Dataset, is_regression: bool, metric: str | None, probability: bool) -> Goal:
     """With the user's metric, if there is one."""
@@ -65,7 +61,8 @@ def choose(job: Job, data: Dataset, deadline: Deadline) -> Choice:
     splits = splits_of(shuffled, job.has_classes, FOLDS if is_small else 1, folds)
     if shuffled.n_rows < _LEAST_ROWS or not splits:
         found = Findings(default_settings(job, data)[0])
-        return Choice(job, found, fit_in_time(job, found.best, data, Deadline()), data.n_rows, [], [], False)
+        fit = fit_in_time(job, replace(found.best, probability=job.probability or None), data, Deadline())
+        return Choice(job, found, fit, data.n_rows, [], [], False)
 
     tests: list[Tested] = []
     is_cut_short = False
@@ -77,11 +74,11 @@ def choose(job: Job, data: Dataset, deadline: Deadline) -> Choice:
             if (is_cut_short := latest.is_cut_short) and tests:
                 break
             found, growth = latest, Growth(job, pool, data.n_rows, training)
-            fit = growth.largest_fit(found.best)
+            fit = growth.largest_fit(job.finished(found.best))
             trained = part_of(pool, np.arange(fit.rows))
             tests.append(Tested(fit.model, job.goal, trained, part_of(shuffled, test)))
         if is_small and not (is_cut_short := (latest := Search(job, shuffled, training).run()).is_cut_short):
-            found, fit = latest, fit._replace(setting=latest.best)
+            found, fit = latest, fit._replace(setting=job.finished(latest.best))
         metrics = filter(None, (job.goal.metric, job.goal.decision_metric))
         scores = [held_out_score(tests, metric) for metric in metrics]
 
@@ -89,5 +86,6 @@ def choose(job: Job, data: Dataset, deadline: Deadline) -> Choice:
         warnings.filterwarnings("ignore", ".*max_time")
         if growth.allows_all_rows(fit):
             fit = fit_in_time(job, fit.setting, data, training)
-    is_time_bound = is_cut_short or tests[0].trained_rows < len(splits[0][0]) or fit.rows < data.n_rows
+    has_fewer_rows = tests[0].trained_rows < len(splits[0][0]) or fit.rows < data.n_rows
+    is_time_bound = is_cut_short or has_fewer_rows or fit.setting != job.finished(found.best)
     return Choice(job, found, fit, data.n_rows, tests, scores, is_time_bound)

@@ -14,7 +14,7 @@ def decisions_of(choice: Choice) -> dict[str, str]:
         "Metric": f"{goal.metric}: {goal.reason}",
         "Search": _search_line(found),
         **{
-            name: f"{best.mean:.4g} in the search, with {best.setting}"
+            name: f"{best.mean:.4g} on {best.rows:,} rows, with {best.setting}"
             for name, best in (("Best linear", found.linear), ("Best RBF", found.rbf))
             if best
         },
@@ -47,10 +47,11 @@ def _choice_line(found: Findings) -> str:
 
 
 def _decisions_line(choice: Choice) -> str | None:
-    goal = choice.job.goal
-    if goal.classes is None or not goal.decision_metric:
+    if (setting := choice.fit.setting).threshold is None:
         return None
-    return f"{quoted(goal.classes[-1])} is the positive class"
+    folds = "folds" if isinstance(setting.threshold, str) else "a sample's folds"
+    metric = choice.job.goal.decision_metric
+    return f"the threshold for {quoted(setting.pos_label)} has the best {metric} on {folds}"
 
 
 def _training_line(choice: Choice) -> str:

@@ -149,7 +149,7 @@ class AutoSVM(BaseEstimator):
             choice = choose(replace(job, show=show), data, deadline)
 
         validate_data(self, given, skip_check_array=True)
-        self.best_estimator_, self.best_params_ = choice.fit.model, choice.parameters
+        self.best_estimator_, self.best_params_ = choice.fit.model, choice.fit.setting.parameters
         self.task_ = "regression" if is_regression else "classification"
         self.held_out_, self.time_bound_ = choice.scores, choice.is_time_bound
         self.decisions_ = ({"Set aside": ", ".join(set_aside)} if set_aside else {}) | decisions_of(choice)

@@ -18,10 +18,14 @@ from .setting import Setting
 
 #: A fit of up to this many rows is made whatever the time, so that there is always a model.
 SURE_ROWS = 3 * FIRST_ROWS
-# Choices. A fit is begun if it is expected to take this share of the time that is left.
+# Choices. A fit of all rows is begun if it is expected to take this share of the time that is left.
 _TIME_SHARE = 0.75
-_LEAST_GROWTH, _MOST_GROWTH = 1.25, 3
+# A sample gets this much of what is spare: a fit that is abandoned loses far more than a few rows do.
+_SAMPLE_SHARE = 0.7
+_LEAST_GROWTH, _MOST_GROWTH = 1.25, 2.5
 _BUDGETS = (256, 1024)
+# The time grows with the budget to a power from 1 to 2.
+_NEXT_BUDGET_COST = 8
 _VALIDATED_ROWS = 5000
 # A budget may lose this much on a sample, in a score of about 1, and still gain on all the rows.
 _BUDGET_LOSS = 0.002
@@ -82,24 +86,32 @@ class Growth:
     def largest_fit(self, setting: Setting) -> Fit:
         """That leaves time for a fit on all rows. If nothing would, it takes the time itself."""
         most = self._pool.n_rows
-        fit, may_restrict = self._fit(setting, min(most, SURE_ROWS)), not setting.is_linear
+        fit, has_economised = self._fit(setting, min(most, SURE_ROWS)), False
         with suppress(TimeUp):
             while fit.rows < most:
-                is_last = (
-                    not self.allows_all_rows(fit)
-                    and self._spare_seconds(fit, 3 * _MOST_GROWTH * fit.rows) < 0
-                )
-                if is_last and may_restrict:
-                    fit, may_restrict = self._restricted(fit) or fit, False
-                seconds = max(self._spare_seconds(fit, self._total * self.allows_all_rows(fit)), 0)
-                affordable = fit.rows * (seconds / fit.seconds) ** (1 / fit.power)
-                if affordable < min(most, _LEAST_GROWTH * fit.rows):
+                # The later, the better a sample tells what all rows would cost, and what a budget would lose.
+                is_late = self._next_rows(fit) < _MOST_GROWTH**2 * fit.rows
+                if is_late and not (has_economised or self.allows_all_rows(fit)):
+                    fit, has_economised = self._with_fixed_threshold(fit), True
+                    if not (fit.setting.is_linear or self.allows_all_rows(fit)):
+                        fit = self._restricted(fit) or fit
+                if (rows := min(self._next_rows(fit), most)) < min(most, _LEAST_GROWTH * fit.rows):
                     break
-                rows = min(affordable, most)
                 if rows > _MOST_GROWTH * fit.rows:  # too far to foresee; a step between must cost little
                     rows = min(_MOST_GROWTH * fit.rows, rows / 2)
                 fit = self._fit(fit.setting, int(rows))
         return fit
+
+    def _next_rows(self, fit: Fit) -> float:
+        """The most that a sample can afford."""
+        spare = max(self._spare_seconds(fit, self._total if self.allows_all_rows(fit) else 0), 0)
+        return fit.rows * (_SAMPLE_SHARE * spare / fit.seconds) ** (1 / fit.power)
+
+    def _with_fixed_threshold(self, fit: Fit) -> Fit:
+        """At the number that this sample gave, so that larger fits need no folds."""
+        if fit.setting.threshold is None or fit.setting.probability:
+            return fit
+        return self._fit(replace(fit.setting, threshold=round(svm_of(fit.model).threshold_, 4)), fit.rows)
 
     def _restricted(self, exact: Fit) -> Fit | None:
         """On the same rows, the least budget that scores as well, if there is time for it on all rows."""
@@ -122,4 +134,6 @@ class Growth:
             wanted = score(exact) if wanted is None else wanted
             if self.allows_all_rows(fit) and score(fit) >= wanted - _BUDGET_LOSS * abs(wanted):
                 return fit
+            if not self.allows_all_rows(fit._replace(seconds=_NEXT_BUDGET_COST * fit.seconds)):
+                break
         return None

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,18 +30,20 @@ class _Answers:
     """What a model said of some rows, for scorers. It takes the rows' numbers in the place of X."""
 
     def __init__(self, model: Any, X: Any, goal: Goal) -> None:
-        self._model = model
+        self._model, self._X, self._goal = model, X, goal
         self._labels = goal.coded(model.predict(X))
-        if goal.is_regression:
-            return
-        self.classes_ = model.classes_ if goal.classes is None else np.sort(goal.coded(model.classes_))
-        is_reversed = goal.class_count == 2 and goal.coded(model.classes_)[0] == 1
+        if not goal.is_regression:
+            self.classes_ = model.classes_ if goal.classes is None else np.sort(goal.coded(model.classes_))
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        """For the classes in the goal's order."""
+        model, goal = self._model, self._goal
+        sign = -1 if goal.class_count == 2 and goal.coded(model.classes_)[0] == 1 else 1
         if metric_needs_probabilities(goal.metric):
-            self._scores = model.predict_proba(X)[:, :: -1 if is_reversed else 1]
-        elif hasattr(model, "decision_function"):
-            self._scores = model.decision_function(X) * (-1 if is_reversed else 1)
-        else:
-            self._scores = np.zeros(self._labels.shape)
+            return model.predict_proba(self._X)[:, ::sign]
+        has_scores = hasattr(model, "decision_function")
+        return sign * model.decision_function(self._X) if has_scores else np.zeros(self._labels.shape)
 
     def __sklearn_tags__(self) -> Any:
         return self._model.__sklearn_tags__()

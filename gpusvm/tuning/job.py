@@ -31,10 +31,12 @@ class Job:
     def has_classes(self) -> bool:
         return self.goal.classes is not None
 
-    @property
-    def finish(self) -> dict[str, Any]:
-        """The parameters that change no ranking, which only the chosen setting gets."""
-        return {"probability": True} if self.probability else {}
+    def finished(self, setting: Setting) -> Setting:
+        """With the parameters that change no ranking, and so take no part in a search."""
+        setting = replace(setting, probability=self.probability or None)
+        if self.goal.classes is None or not self.goal.decision_metric:
+            return setting
+        return replace(setting, threshold=self.goal.decision_metric, pos_label=self.goal.classes.tolist()[-1])
 
     def prepared(self, data: Dataset, scale: str | None) -> Dataset:
         """The rows as an SVM takes them, with labels as scorers do."""
@@ -43,7 +45,7 @@ class Job:
 
     def fitted(self, setting: Setting, data: Dataset, **more: Any) -> Any:
         """As `gpusvm train` would fit it. `more` are parameters for this fit only."""
-        svm = setting.svm(**self.placement, **self.finish)
+        svm = setting.svm(**self.placement)
         usual = {name: getattr(svm, name) for name in more}
         svm.set_params(**more)
         if steps := self.steps(setting.scale):

@@ -27,11 +27,15 @@ from .setting import Setting
 FIRST_ROWS = 500
 _GROWTH = 3
 # A sample gets no more folds than validate this many rows, which puts an accuracy within about 0.005.
-_VALIDATED_ROWS = 5000
+_VALIDATED_ROWS, _LEAST_FOLDS = 5000, 3
 # The default grid's spacing, and the last refinement's.
 _STEP, _FINE_STEP = 4.0, 2.0
 _MOST_MOVES = 6
-# A move must gain this share of its standard error, or the search would drift to slow settings by chance.
+# A setting that needs more SMO steps is passed over. Good ones take under a tenth of this.
+_MOST_STEPS_A_ROW = 40
+# A lead of this many standard errors is taken to last on larger samples.
+_CLEAR_LEAD = 2
+# A move must gain this share of its standard error. A larger C is slower, so it must gain a whole one.
 _LEAST_GAIN = 0.25
 # A kernel fit's time grows with the rows to a power from 1 to 2.
 _USUAL_POWER = 1.5
@@ -39,6 +43,7 @@ _USUAL_POWER = 1.5
 
 class Scored(NamedTuple):
     setting: Setting
+    rows: int  # of the sample
     scores: np.ndarray  # by fold; -inf where a fit did not converge
 
     @property
@@ -70,9 +75,14 @@ class Findings:
     @property
     def best(self) -> Setting:
         """The RBF model is the best of many more settings, and slower, so it must win clearly."""
-        if self.linear and self.rbf and self.rbf.beats(self.linear, 1):
+        if self.rbf and self.rbf_leads_by(1):
             return self.rbf.setting
         return self.linear.setting if self.linear else self.default
+
+    def rbf_leads_by(self, errors: float) -> bool:
+        """A linear model that has stayed on a smaller sample was left behind there."""
+        linear, rbf = self.linear, self.rbf
+        return bool(linear and rbf and (rbf.rows > linear.rows or rbf.beats(linear, errors)))
 
 
 class _Sample:
@@ -83,9 +93,9 @@ class _Sample:
     """
 
     def __init__(self, job: Job, data: Dataset, deadline: Deadline) -> None:
-        self._job, self._deadline = job, deadline
+        self._job, self._deadline, self.rows = job, deadline, data.n_rows
         self.prepared = cache(lambda scale: job.prepared(data, scale))
-        most = max(math.ceil(FOLDS * _VALIDATED_ROWS / data.n_rows), 2)
+        most = max(math.ceil(FOLDS * _VALIDATED_ROWS / data.n_rows), _LEAST_FOLDS)
         self.splits = splits_of(data, job.has_classes, most)
         self.scored: dict[Setting, Scored] = {}
 
@@ -94,7 +104,8 @@ class _Sample:
         for scale in self._job.scales:
             if new := [s for s in settings if s.scale == scale and s not in self.scored]:
                 with abandoned_at(self._deadline):
-                    self.scored |= zip(new, map(Scored, new, self._scores(new, scale)), strict=True)
+                    scores = zip(new, self._scores(new, scale), strict=True)
+                    self.scored |= {one: Scored(one, self.rows, by_fold) for one, by_fold in scores}
         return [self.scored[setting] for setting in settings]
 
     def best_of(self, settings: Iterable[Setting]) -> Scored:
@@ -105,7 +116,9 @@ class _Sample:
         job, data, metric = self._job, self.prepared(scale), self._job.goal.metric
         job.show(f"{len(settings)} settings on {data.n_rows:,} rows")
         more = {"probability": True} if metric_needs_probabilities(metric) else {}
-        candidates = [Candidate(setting.svm(**job.placement, **more), {}) for setting in settings]
+        limit = {"max_iter": _MOST_STEPS_A_ROW * max(data.n_rows, FIRST_ROWS)}
+        svms = [one.svm(**job.placement, **more, **({} if one.is_linear else limit)) for one in settings]
+        candidates = [Candidate(svm, {}) for svm in svms]
         scoring = Scoring(candidates[0].estimator, metric, data.X, score_weights(data, metric))
         weights = {} if data.sample_weight is None else {"sample_weight": data.sample_weight}
         splits = list(numbered_splits(self.splits, data.y))
@@ -121,7 +134,9 @@ def default_settings(job: Job, data: Dataset) -> tuple[Setting, Setting]:
     """Linear and RBF, with what no search changes."""
     scale = job.scales[0]
     if not job.goal.is_regression:
-        return Setting("linear-svc", scale), Setting("svc", scale)
+        # Without weights, a rare class that overlaps the others leaves the hinge loss a constant model.
+        weights = "balanced" if job.goal.is_uneven else None
+        return Setting("linear-svc", scale), Setting("svc", scale, class_weight=weights)
     y: Any = data.y
     spread = target_spread(y, data.sample_weight)
     # The intercept is penalised, which would pull targets that are far from 0 towards it.
@@ -155,57 +170,79 @@ class Search:
         try:
             sizes = growing_sizes(self._data.n_rows, max(FIRST_ROWS, FOLDS * classes), _GROWTH)
             for size in sizes:
-                self._search(_Sample(self._job, part_of(self._data, np.arange(size)), self._deadline), size)
+                self._search(_Sample(self._job, part_of(self._data, np.arange(size)), self._deadline))
         except TimeUp:
             found.is_cut_short = True
         if found.sizes:
             found.beyond_grid = self._beyond_grid(found.best)
         return found
 
-    def _search(self, sample: _Sample, size: int) -> None:
-        found, before = self._found, self._deadline.seconds_left
+    def _search(self, sample: _Sample) -> None:
+        found, size, before = self._found, sample.rows, self._deadline.seconds_left
         if not sample.splits:
             return
         try:
             if found.linear and found.rbf:
                 if self._opening_seconds * (size / found.sizes[-1]) ** _USUAL_POWER > before:
                     raise TimeUp
-                (linear,), (rbf,) = (sample.score([best.setting]) for best in (found.linear, found.rbf))
-                found.linear, found.rbf = linear, rbf
+                is_behind = found.rbf_leads_by(_CLEAR_LEAD)
+                linear = found.linear if is_behind else sample.best_of([found.linear.setting])
+                found.linear, found.rbf = linear, sample.best_of([found.rbf.setting])
                 found.sizes += (size,)
                 self._opening_seconds = before - self._deadline.seconds_left
             else:
                 self._first = sample
                 found.linear = sample.best_of(self._grid(self._defaults[0]))
                 found.sizes = (size,)
-                found.rbf = sample.best_of(self._grid(self._defaults[1]))
+                found.rbf = self._start(sample, self._grid(self._defaults[1]))
             self._improve(sample, is_last=size == self._data.n_rows)
         finally:
             found.fits += len(sample.scored) * len(sample.splits)
+
+    def _start(self, sample: _Sample, grid: list[Setting]) -> Scored:
+        """The best or, where larger samples follow, the lowest C that may be as good: it is the quickest."""
+        best = sample.best_of(grid)
+        if sample.rows == self._data.n_rows:
+            return best
+        equals = [scored for scored in sample.score(grid) if not best.beats(scored, 1)]
+        return min(equals, key=lambda scored: (scored.setting.C, -scored.mean))
 
     def _improve(self, sample: _Sample, is_last: bool) -> None:
         """The better kind goes first, since the time may end before the other."""
         found = self._found
         for kind in ("linear", "rbf") if found.best.is_linear else ("rbf", "linear"):
-            for better in self._climb(sample, getattr(found, kind), is_last):
-                setattr(found, kind, better)
+            if (best := getattr(found, kind)).rows == sample.rows:
+                for better in self._climb(sample, best, is_last):
+                    setattr(found, kind, better)
         if sample is self._first and found.rbf and (schemes := self._schemes(found.rbf.setting, sample)):
             found.schemes = tuple(sample.score(schemes))
 
     def _climb(self, sample: _Sample, best: Scored, is_last: bool) -> Iterator[Scored]:
-        """Each improvement. Another scaling, scheme or weighting must gain a whole standard error."""
+        """Each improvement. Another scaling, scheme or weighting must gain clearly."""
         has_varied = False
         for _ in range(_MOST_MOVES):
-            if (step := sample.best_of(self._steps(best.setting))).beats(best, _LEAST_GAIN):
+            if step := self._better_step(sample, best):
                 yield (best := step)
                 continue
             variants = [] if has_varied else self._variants(best.setting, sample)
-            if not (variants and (step := sample.best_of(variants)).beats(best, 1)):
+            other = sample.best_of([best.setting, *variants])
+            if not other.beats(best, 1 if is_last else _CLEAR_LEAD):
                 break
             has_varied = True
-            yield (best := step)
-        if is_last and (step := sample.best_of(self._steps(best.setting, _FINE_STEP))).beats(best, 1):
-            yield step
+            yield (best := other)
+        if is_last and (other := sample.best_of(self._steps(best.setting, _FINE_STEP))).beats(best, 1):
+            yield other
+
+    def _better_step(self, sample: _Sample, best: Scored) -> Scored | None:
+        """The quicker settings first."""
+        steps = self._steps(best.setting)
+        quick = [
+            step for step in steps if step.is_linear or step.parameters["C"] <= best.setting.parameters["C"]
+        ]
+        for settings, errors in ((quick, _LEAST_GAIN), (steps, 1)):
+            if (step := sample.best_of(settings)).beats(best, errors):
+                return step
+        return None
 
     def _steps(self, setting: Setting, factor: float = _STEP) -> list[Setting]:
         """Along each axis, and along the ridge on which a larger C makes up for a smaller γ."""
@@ -248,6 +285,8 @@ class Search:
     def _grid(self, default: Setting) -> list[Setting]:
         """From the middle outwards, so that a tie goes to the more usual setting."""
         axes = self._axes(default)
+        if default.is_linear:  # a large C is slow where the classes can be separated, and a climb gets there
+            axes["C"] = axes["C"][:3]
 
         def distance(point: dict[str, Any]) -> float:
             return sum(

@@ -1,6 +1,6 @@
 """One candidate model."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from ..estimators.classifiers import SVC
@@ -25,6 +25,9 @@ class Setting:
     multiclass: str | None = None
     class_weight: str | None = None
     max_vectors: int | None = None
+    probability: bool | None = None
+    threshold: str | float | None = None
+    pos_label: Any = None
 
     @property
     def is_linear(self) -> bool:
@@ -32,7 +35,7 @@ class Setting:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        values = asdict(self).items()
+        values = vars(self).items()
         return {name: value for name, value in values if value is not None and name not in _NO_PARAMETERS}
 
     def svm(self, **more: Any) -> Any:
