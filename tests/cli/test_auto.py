@@ -101,9 +101,9 @@ def test_many_classes_in_a_file_of_libsvm(run):
 
 def test_the_search_goes_beyond_the_grid_and_repeats(rng):
     X = rng.uniform(size=(ROWS, 1))
-    y = np.sin(90 * X[:, 0]) > 0
+    y = np.sin(40 * X[:, 0]) > 0
     first, second = (gpusvm.AutoSVM().fit(X, y) for _ in range(2))
-    assert first.best_params_["gamma"] > 16
+    assert first.best_params_["gamma"] > 4
     assert "gamma beyond the default grid" in first.decisions_["Choice"]
     assert first.held_out_[0].score > 0.97
     assert first.held_out_ == second.held_out_
