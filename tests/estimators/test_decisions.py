@@ -1,5 +1,6 @@
 """Thresholds, false-alarm rates and intervals: against their definitions, and on new rows."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from sklearn import metrics, model_selection
@@ -243,3 +244,13 @@ def test_saving_and_converting_keep_the_predictions(tmp_path, model):
         np.testing.assert_array_equal(other.predict(NEW), model.predict(NEW))
         if hasattr(model, "predict_proba"):
             np.testing.assert_allclose(other.predict_proba(NEW), model.predict_proba(NEW), atol=0.006)
+
+
+def test_dask_arrays():
+    rows, new = da.from_array(X, (300, 3)), da.from_array(NEW, (3000, 3))
+    ends = LinearSVR(intervals=True).fit(rows, da.from_array(TARGETS, 300)).predict_interval(new, 0.8)
+    assert_share(covered(ends.compute(), NEW_TARGETS).mean(), 0.8, 800, 5200)
+    predicted = LinearSVC(threshold="recall=0.9").fit(rows, da.from_array(y, 300)).predict(new).compute()
+    assert_share(metrics.recall_score(NEW_Y, predicted, pos_label="left"), 0.9, 220, 1400)
+    detector = OneClassSVM(false_alarm_rate=0.05, max_vectors=20).fit(rows)
+    assert_share(np.mean(detector.predict(new).compute() < 0), 0.05, 800, 5200)
