@@ -1,26 +1,30 @@
 """A kernel model over a few basis vectors is linear in Nyström's features, which are made as needed."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from ...backends.algebra import Algebra
 from ...backends.blas import one_blas_thread
-from ...backends.layout import GROUP, Points, Terms
+from ...backends.layout import Array, Terms
+from ...backends.linear_stages import Variables
 from ...backends.protocol import Backend, Matrix
 from ...kernels import Kernel
 from ...loaded_rows import LoadedRows
 from ...precision import require_no_overflow
-from .features import Losses
+from ..batch import offsets_of, ranges
+from .features import Losses, RowStages
 
 # A vector is left out if it is this near the span of the others, in squared lengths. Keeping it would
 # multiply the rounding of kernel values by over 1e5.
 _LEAST_PIVOT = 1e-10
-# Features are made this many values at a time, so that they are transposed within the processor's cache.
-_TILE_VALUES = 1 << 18
-# A tile is held three times over, and must stay small beside the features of all rows.
-_LEAST_TILES = 8
+# Features are made this many values at a time, which stay in the processor's cache, or that many rows.
+_TILE_VALUES, _LEAST_TILE = 1 << 19, 512
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,6 @@ class LoadedBasis:
         self.basis, self.backend = basis, backend
         may_center = basis.kernel.uses_distances_only
         self.vectors = LoadedRows.of(basis.vectors, backend, 1 << 62, may_center)
-        self.transform = backend.terms(sparse.csr_array(basis.transform))
 
     def expand(self, points: LoadedRows, vectors: LoadedRows, terms: Terms, outputs: int) -> np.ndarray:
         kernel, gamma, norm = self.basis.kernel, self.basis.gamma, max(points.norm, vectors.norm)
@@ -75,7 +78,7 @@ class LoadedBasis:
 
 
 class BasisFeatures:
-    """Of the rows of X. Only `points` holds any: the sums go through the basis's own coefficients."""
+    """Of the rows of X. None is kept, and only the Hessian needs any: the rest goes by kernel values."""
 
     def __init__(self, basis: LoadedBasis, X: Matrix) -> None:
         self._basis, self._X, self._transform = basis, X, basis.basis.transform
@@ -112,11 +115,80 @@ class BasisFeatures:
         by_vector = basis.expand(basis.vectors, self._loaded(rows), terms, count)
         return np.column_stack([by_vector @ self._transform.T, *map(losses.totals, sides)])
 
-    def points(self, rows: np.ndarray) -> tuple[Points, np.ndarray, int]:
-        basis, (rows, places) = self._basis, self._distinct(rows)
-        features = np.zeros((max(len(rows), 1), self.width))
-        step = max(min(_TILE_VALUES // self.width, self._X.shape[0] // _LEAST_TILES), GROUP)
+    def tiles(self, rows: np.ndarray, scales: np.ndarray, algebra: Algebra) -> Iterator[tuple[slice, Any]]:
+        """The features of runs of those rows, each times its scale, where `algebra` computes."""
+        basis, xp, step = self._basis, algebra.xp, max(_TILE_VALUES // self.width, _LEAST_TILE)
+        step, transform = min(step, self._X.shape[0] // 4 + 1), xp.asarray(self._transform)
         for first in range(0, len(rows), step):
-            tile = self._loaded(rows[first : first + step])
-            features[first : first + step] = basis.expand(tile, basis.vectors, basis.transform, self.width).T
-        return self.backend.load(features, None, features.nbytes)[0], places, features.nbytes
+            run = slice(first, first + step)
+            terms = self.backend.terms(sparse.diags_array(scales[run], format="csr"))
+            loaded = basis.vectors.beside(self._X[rows[run]], self.backend)
+            yield run, xp.asarray(basis.expand(basis.vectors, loaded, terms, len(scales[run]))) @ transform.T
+
+    def stages(self, losses: Losses) -> RowStages:
+        rows = _RecomputedRows(self, losses)
+        return RowStages(rows.products, rows.sums, rows.squares)
+
+
+class _RecomputedRows:
+    """`RowStages` by kernel values, which on narrow rows take no longer to compute than to read."""
+
+    def __init__(self, features: BasisFeatures, losses: Losses) -> None:
+        self._features, self._backend = features, features.backend
+        self._rows, self._bounds = losses.rows, losses.bounds
+
+    def _of_jobs(self, jobs: np.ndarray, factors: Array | None) -> tuple[Losses, np.ndarray]:
+        """The variables whose factor is not 0, with that as their `linear`, and their places."""
+        lengths = jobs["last"] - jobs["first"]
+        places, offsets = ranges(jobs["first"], lengths), offsets_of(lengths)
+        own = np.ones(len(places)) if factors is None else self._backend.read(factors).take(places)
+        kept = np.flatnonzero(own)
+        places = places.take(kept)
+        return Losses(
+            kept.searchsorted(offsets), self._rows.take(places), own.take(kept), self._bounds.take(places)
+        ), places
+
+    def products(
+        self,
+        variables: Variables,
+        jobs: np.ndarray,
+        vectors: np.ndarray,
+        out: Array,
+        factors: Array | None = None,
+    ) -> None:
+        (losses, places), values = self._of_jobs(jobs, factors), self._backend.read(out)
+        values[ranges(jobs["first"], jobs["last"] - jobs["first"])] = 0
+        values[places] = losses.linear * self._features.values(losses, vectors)
+        self._backend.write(out, values)
+
+    def sums(self, variables: Variables, jobs: np.ndarray, coefficients: Array, power: int = 1) -> np.ndarray:
+        if power == 2:
+            return self._summed(variables, jobs, coefficients, lambda tile: (tile * tile).sum(axis=0), 1)
+        losses = self._of_jobs(jobs, coefficients)[0]
+        return self._features.sums(losses, losses.linear, variables.intercepts)
+
+    def squares(self, variables: Variables, jobs: np.ndarray, coefficients: Array) -> np.ndarray:
+        return self._summed(variables, jobs, coefficients, lambda tile: tile.T @ tile, 2)
+
+    def _summed(
+        self,
+        variables: Variables,
+        jobs: np.ndarray,
+        coefficients: Array,
+        square: Callable[[Any], Any],
+        axes: int,
+    ) -> np.ndarray:
+        """Rows are transformed before they are squared, or rounding would grow by the transform twice."""
+        losses, intercepts = self._of_jobs(jobs, coefficients)[0], variables.intercepts
+        totals = np.zeros((len(jobs), *[self._features.width + intercepts] * axes))
+        with self._backend.linear_algebra() as algebra:
+            for job, sign in product(range(len(jobs)), (1, -1)):
+                first, last = losses.offsets[job : job + 2]
+                own = first + np.flatnonzero(losses.linear[first:last] * sign > 0)
+                scales = np.sqrt(sign * losses.linear[own])
+                ones = np.eye(intercepts)[(losses.bounds[own] < 0) * (intercepts - 1)] * scales[:, None]
+                for run, tile in self._features.tiles(losses.rows[own], scales, algebra):
+                    totals[job] += sign * algebra.to_host(
+                        square(algebra.xp.hstack([tile, algebra.xp.asarray(ones[run])]))
+                    )
+        return totals

@@ -74,7 +74,7 @@ class _CoordinateDescent:
             len(losses.lengths),
             backend.empty(0, float),
         )
-        self._points, rows, _ = features.points(losses.rows)
+        self._points, rows = features.points, losses.rows
         self._variables = Variables(
             backend.upload(rows), backend.upload(losses.bounds), backend.upload(losses.linear),
             backend.empty(len(rows), float), backend.upload(np.zeros(len(rows))), none, none, intercepts,

@@ -1,5 +1,7 @@
 """The rows that a linear model weighs, on a back end."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -57,6 +59,14 @@ class Losses(NamedTuple):
         return jobs
 
 
+class RowStages(NamedTuple):
+    """Those of `LinearStages`, without their first argument."""
+
+    products: Callable[..., None]
+    sums: Callable[..., np.ndarray]
+    squares: Callable[..., np.ndarray]
+
+
 class Features(Protocol):
     """Weights have `width` entries for the features, then those of the `intercepts`."""
 
@@ -69,15 +79,15 @@ class Features(Protocol):
     def sums(self, losses: Losses, beta: np.ndarray, intercepts: int) -> np.ndarray:
         """Each problem's Σ β·x̃."""
 
-    def points(self, rows: np.ndarray) -> tuple[Points, np.ndarray, int]:
-        """Points that include these rows, the place of each among them, and the bytes that they take."""
+    def stages(self, losses: Losses) -> RowStages:
+        """For `Variables` on the back end that are these losses."""
 
 
 class LoadedFeatures:
     """Features that are on the back end as they are."""
 
     def __init__(self, backend: Backend, points: Points) -> None:
-        self.backend, self._points, self.width = backend, points, points.width
+        self.backend, self.points, self.width = backend, points, points.width
         #: The values that a row has, on average.
         self.entries = points.values.size / max(points.norms.size, 1)
 
@@ -90,12 +100,15 @@ class LoadedFeatures:
     def values(self, losses: Losses, weights: np.ndarray) -> np.ndarray:
         backend, variables = self.backend, self._variables(losses, weights.shape[1] - self.width)
         values = backend.empty(len(losses.rows), np.float64)
-        backend.linear.products(self._points, variables, losses.jobs(), weights, values)
+        backend.linear.products(self.points, variables, losses.jobs(), weights, values)
         return backend.read(values)
 
     def sums(self, losses: Losses, beta: np.ndarray, intercepts: int) -> np.ndarray:
         variables, coefficients = self._variables(losses, intercepts), self.backend.upload(beta)
-        return self.backend.linear.sums(self._points, variables, losses.jobs(), coefficients)
+        return self.backend.linear.sums(self.points, variables, losses.jobs(), coefficients)
 
-    def points(self, rows: np.ndarray) -> tuple[Points, np.ndarray, int]:
-        return self._points, rows, 0
+    def stages(self, losses: Losses) -> RowStages:
+        linear, points = self.backend.linear, self.points
+        return RowStages(
+            partial(linear.products, points), partial(linear.sums, points), partial(linear.squares, points)
+        )

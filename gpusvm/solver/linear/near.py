@@ -8,8 +8,8 @@ import numpy as np
 from ...backends.linear_stages import CHANGED, CURVED, LENGTHS, LOSS, MASS, Variables
 from .features import Features, Losses
 
-#: The memory of a near variable, beside its features.
-NEAR_BYTES = 52
+#: The memory of a near variable.
+NEAR_BYTES = 60
 # 2³² over the golden ratio: its multiples spread the rows evenly, and a smaller sample lies within a larger.
 _SPREADER = np.uint32(0x9E3779B9)
 # A sum is made anew once its terms have shrunk to this share, which has cost it two digits.
@@ -107,9 +107,9 @@ class NearSet:
         losses, gradient, self._far = _screened(features, losses, screen)
         intercepts = weights.shape[1] - features.width
         count, self._jobs = len(gradient), losses.jobs()
-        self._points, rows, size = features.points(losses.rows)
+        self._rows = features.stages(losses)
         self._variables = Variables(
-            rows=backend.upload(rows),
+            rows=backend.upload(losses.rows),
             bounds=backend.upload(losses.bounds),
             gradient=backend.upload(gradient),
             changes=backend.empty(count, np.float64),
@@ -119,7 +119,7 @@ class NearSet:
             intercepts=intercepts,
             is_squared=screen.is_squared,
         )
-        self.bytes = size + NEAR_BYTES * count
+        self.bytes = NEAR_BYTES * count
         self.keeps_curvature = True
         self._at = -1  # the number of the iterate that the variables are at
         self._is_aimed = np.zeros(len(weights), bool)  # whether `changes` has that iterate's direction
@@ -137,19 +137,23 @@ class NearSet:
         """Those of the live problems, whose variables it brings to the iterate."""
         if self._at == iterate.number:
             return self._live_jobs
-        stages, variables, live = self._backend.linear, self._variables, iterate.live
+        stages, variables, live = self._rows, self._variables, iterate.live
         self._live_jobs = jobs = self._jobs[live]
         jobs["zone"], jobs["width"], jobs["step"] = iterate.zones, iterate.widths, iterate.steps
         if self._at < 0 < iterate.number:  # an earlier set was dropped, or lost with its worker
             moves = iterate.weights - self.screen.weights[live]
-            stages.products(self._points, variables, jobs, moves, variables.changes)
+            stages.products(variables, jobs, moves, variables.changes)
             jobs["step"] = 1
-        self._at, self._is_aimed[:], self._losses = iterate.number, False, stages.losses(variables, jobs)
-        self._pulls[live] += stages.sums(self._points, variables, jobs, variables.changes)
+        self._at, self._is_aimed[:], self._losses = (
+            iterate.number,
+            False,
+            self._backend.linear.losses(variables, jobs),
+        )
+        self._pulls[live] += stages.sums(variables, jobs, variables.changes)
         # A running sum keeps the rounding errors of its largest terms.
         masses = self._losses[:, MASS]
         if (is_worn := masses < _WORN_SHARE * self._greatest_masses[live]).any():
-            self._pulls[live[is_worn]] = stages.sums(self._points, variables, jobs[is_worn], variables.beta)
+            self._pulls[live[is_worn]] = stages.sums(variables, jobs[is_worn], variables.beta)
         self._greatest_masses[live] = np.maximum(masses, self._greatest_masses[live] * ~is_worn)
         return jobs
 
@@ -165,40 +169,40 @@ class NearSet:
 
     def curvature_diagonals(self, iterate: Iterate, some: np.ndarray) -> np.ndarray:
         jobs, variables = self._jobs_at(iterate)[some], self._variables
-        return self._backend.linear.sums(self._points, variables, jobs, variables.curvature, power=2)
+        return self._rows.sums(variables, jobs, variables.curvature, power=2)
 
     def curvature(self, iterate: Iterate, some: np.ndarray) -> np.ndarray:
         """Σ curvature·x̃ x̃ᵀ as a lower triangle: from the last, where fewer rows changed than are curved."""
-        stages, variables, jobs = self._backend.linear, self._variables, self._jobs_at(iterate)[some]
+        stages, variables, jobs = self._rows, self._variables, self._jobs_at(iterate)[some]
         losses, problems = self._losses[some], iterate.live[some]
         if not self.keeps_curvature:
-            return stages.squares(self._points, variables, jobs, variables.curvature)
+            return stages.squares(variables, jobs, variables.curvature)
         if self._squares is None:
             self._squares = np.empty((len(self._jobs), *self._pulls.shape[1:] * 2))
         ages, self._squared_at[problems] = iterate.number - self._squared_at[problems], iterate.number
         is_new = (ages != 1) | (losses[:, CHANGED] >= losses[:, CURVED])
         if is_new.any():
-            squares = stages.squares(self._points, variables, jobs[is_new], variables.curvature)
+            squares = stages.squares(variables, jobs[is_new], variables.curvature)
             self._squares[problems[is_new]] = squares
         if (is_stale := ~is_new & (losses[:, CHANGED] > 0)).any():
-            changes = stages.squares(self._points, variables, jobs[is_stale], variables.curvature_changes)
+            changes = stages.squares(variables, jobs[is_stale], variables.curvature_changes)
             self._squares[problems[is_stale]] += changes
         return self._squares[problems]
 
     def curvature_times(self, iterate: Iterate, some: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        stages, variables, jobs = self._backend.linear, self._variables, self._jobs_at(iterate)[some]
-        stages.products(self._points, variables, jobs, vectors, variables.changes, variables.curvature)
-        return stages.sums(self._points, variables, jobs, variables.changes)
+        stages, variables, jobs = self._rows, self._variables, self._jobs_at(iterate)[some]
+        stages.products(variables, jobs, vectors, variables.changes, variables.curvature)
+        return stages.sums(variables, jobs, variables.changes)
 
     def slopes(
         self, iterate: Iterate, some: np.ndarray, directions: np.ndarray, lengths: np.ndarray
     ) -> np.ndarray:
         """`LinearStages.slopes`. A problem has one direction at each iterate."""
-        stages, variables, jobs = self._backend.linear, self._variables, self._jobs_at(iterate)[some]
+        stages, variables, jobs = self._rows, self._variables, self._jobs_at(iterate)[some]
         if not self._is_aimed[problems := iterate.live[some]].all():
-            stages.products(self._points, variables, jobs, directions, variables.changes)
+            stages.products(variables, jobs, directions, variables.changes)
             self._is_aimed[problems] = True
-        slopes = stages.slopes(variables, jobs, lengths)
+        slopes = self._backend.linear.slopes(variables, jobs, lengths)
         if self._far:
             slopes[:, :LENGTHS] += np.vecdot(self._far.pulls[problems], directions)[:, None]
         return slopes

@@ -177,9 +177,10 @@ class Path:
         sharpens = is_solved & ~is_smooth & (self.smoothing[live] > self._floors[live])
         sharpens &= ~is_sample | ~(has_few | (left <= noise))
         grows = is_solved & is_sample & ~sharpens
-        self._screening.grow(live[grows])
         self._sharpen(live[sharpens], self._goal.gap * size[sharpens] / left[sharpens])
-        self._screening.begin_stage(begun := live[grows | sharpens | raises])
+        begins = grows | sharpens | raises
+        self._screening.begin_stage(begun := live[begins], curved[begins])
+        self._screening.grow(live[grows])
         self._first_steps[begun], self._idle_steps[begun], self._least_gaps[begun] = (
             self.steps[begun],
             0,

@@ -11,9 +11,11 @@ _VARIABLE_WORK, _LEAST_SAMPLED, _LEAST_SCREENED = 15, 4e5, 2e6
 # The first sample has this many variables, and this many for each weight. The next has that many times more.
 _FIRST_SAMPLE, _SAMPLE_PER_WEIGHT, _GROWTH = 1500, 8, 6
 # Variables are near within this many times the way that the last stage moved them.
-_RADIUS_IN_MOVES = 2
+_RADIUS_IN_MOVES = 3
 # Screening again pays if it cuts the reach by this factor.
 _NARROWING = 4
+# It does not pay if over this share of the variables was curved.
+_MOST_CURVED = 0.4
 # After this many screens that failed, a problem looks at all its variables.
 _MOST_PROBES = 3
 
@@ -31,6 +33,8 @@ class Screening:
         # How far a typical gradient has moved: since the screen, in this stage, and in the last.
         self._moved, self._moving, self._last_move = np.zeros(count), np.zeros(count), np.full(count, np.inf)
         self._radii, self._least_radii = np.zeros(count), np.zeros(count)
+        self._sample_move = np.full(count, np.nan)  # in the first stage on this sample
+        self._is_mostly_curved = np.zeros(count, bool)
         self._failures, self._probes = np.zeros(count, int), list[np.ndarray]()
 
     def screen(self, number: int, problems: np.ndarray, weights: np.ndarray, zones: np.ndarray) -> Screen:
@@ -41,7 +45,9 @@ class Screening:
         radii = np.maximum(_RADIUS_IN_MOVES * self._last_move[problems], self._least_radii[problems])
         radii = np.maximum(radii, zones / 4 + np.finfo(float).tiny)
         is_cheap = np.minimum(samples, self._totals[problems]) < self._least_near
-        radii[is_cheap | (self._failures[problems] > _MOST_PROBES)] = np.inf
+        radii[is_cheap | self._is_mostly_curved[problems] | (self._failures[problems] > _MOST_PROBES)] = (
+            np.inf
+        )
         # Each screen of one stage takes in more variables, and in the end all.
         self._radii[problems], self._least_radii[problems], self._moved[problems] = radii, 3 * radii, 0
         probes = tuple(probe[problems] for probe in self._probes)
@@ -68,10 +74,19 @@ class Screening:
         self._failures[problem] += 1
 
     def grow(self, problems: np.ndarray) -> None:
+        """The optimum should then move by less than it did for the last sample, as a mean does."""
+        grown = np.minimum(_GROWTH, self._totals[problems] / self.samples[problems])
+        self._last_move[problems] = self._sample_move[problems] * np.sqrt((1 - 1 / grown) / (_GROWTH - 1))
         self.samples[problems] *= _GROWTH
+        self._sample_move[problems] = np.nan
 
-    def begin_stage(self, problems: np.ndarray) -> None:
+    def begin_stage(self, problems: np.ndarray, curved: np.ndarray) -> None:
+        """Before any `grow`."""
+        sizes = np.minimum(self.samples[problems], self._totals[problems])
+        self._is_mostly_curved[problems] = curved > _MOST_CURVED * sizes
         self._last_move[problems] = self._moving[problems]
+        firsts = problems[np.isnan(self._sample_move[problems])]
+        self._sample_move[firsts] = self._moving[firsts]
         self._moving[problems] = self._least_radii[problems] = 0
 
     def is_wasteful(
@@ -82,5 +97,7 @@ class Screening:
             _NARROWING * (_RADIUS_IN_MOVES * self._last_move[live] + zones / 2)
             < self._radii[live] + zones / 2
         )
-        may_narrow = (self._failures[live] <= _MOST_PROBES) & (not self._is_squared)
+        may_narrow = (
+            (self._failures[live] <= _MOST_PROBES) & ~self._is_mostly_curved[live] & (not self._is_squared)
+        )
         return is_wide & may_narrow & (near > self._least_near + _NARROWING * curved / 2)
