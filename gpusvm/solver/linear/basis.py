@@ -107,7 +107,10 @@ class BasisFeatures:
         return values
 
     def sums(self, losses: Losses, beta: np.ndarray, intercepts: int) -> np.ndarray:
-        count, sides = len(losses.lengths), [[], [beta], [beta * (beta > 0), beta * (beta < 0)]][intercepts]
+        count, sides = (
+            len(losses.lengths),
+            [beta * (losses.bounds >= 0), beta * (losses.bounds < 0)] if intercepts == 2 else [beta],
+        )
         if not len(losses.rows):
             return np.zeros((count, self.width + intercepts))
         basis, (rows, places) = self._basis, self._distinct(losses.rows)

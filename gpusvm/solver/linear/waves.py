@@ -90,6 +90,7 @@ def solve_for_weights(
             deadline = Deadline(settings.deadline.seconds_left / (len(waves) - number))
             screening = Screening(survey, ids, width, shape.entries, shape.primal.is_squared)
             path = Path(newton, screening, smoothing[ids], discounts[ids], goal)
+            path.dual[~survey.totals[ids].any(axis=1)] = 0  # that of β = 0
             if attempt:
                 attempt(ids, path, deadline)
             history.append((ids[path.is_done], path.dual[path.is_done]))
@@ -174,7 +175,10 @@ def _progress(path: Path, ids: np.ndarray, reports: np.ndarray) -> Progress:
 
 
 def _reports(path: Path, goal: Goal, tol: float) -> np.ndarray:
-    reports, gaps = np.zeros(len(path.steps), REPORT), np.where(path.is_done, path.gaps, np.nan)
+    reports, gaps = (
+        np.zeros(len(path.steps), REPORT),
+        np.where(path.is_done & np.isfinite(path.gaps), path.gaps, np.nan),
+    )
     endings = np.where(path.steps >= goal.max_steps, Ending.STEP_LIMIT, Ending.PRECISION_FLOOR)
     endings[gaps <= tol * np.abs(path.primal)] = Ending.CONVERGED
     endings[~np.isfinite(path.primal)] = Ending.NON_FINITE
