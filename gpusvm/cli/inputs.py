@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..files.data.numbered import joined
 from ..files.data.options import ReadOptions
 from ..files.data.reading import read_chunks
 from ..files.data.schema import Schema
+from ..files.data.tables.folder import is_parquet
 from ..files.errors import listed
 from ..files.models.model_file import read_model
 from ..files.models.steps import output_count, svm_of
@@ -44,7 +46,8 @@ def load_model(path: str, device: str | None = None, memory_limit: int | None = 
 
 def data_paths(path: str, options: ReadOptions) -> list[Any]:
     """The files that are read for `path`, which no output may replace."""
-    return [path, options.labels] if options.labels else [path]
+    in_folder = [file for file in Path(path).rglob("*") if is_parquet(file)] if Path(path).is_dir() else []
+    return [path, *in_folder, *filter(None, [options.labels])]
 
 
 def report_reading(data: Dataset) -> None:

@@ -19,23 +19,30 @@ from .inputs import data_paths, require_device
 from .messages import Exit
 from .recipe import Recipe, svm_keywords
 from .results import print_fields, print_json
+from .streaming import streamed
 
 
 class Training:
     """A training file's data, the model to fit on it, and the place to save that."""
 
-    def __init__(self, recipe: Recipe, path: str, reading: ReadOptions, output: str | None) -> None:
+    def __init__(
+        self, recipe: Recipe, path: str, reading: ReadOptions, output: str | None,
+        scheduler: str | None = None, needs_all_rows: bool = True,
+    ) -> None:  # fmt: skip
         if output == STDOUT:
             raise click.UsageError("A model is saved to a file, not to standard output.")
         name = Path(path).stem if Path(path).suffix in (".gz", ".bz2", ".xz") else path
+        name = Path(name).resolve().name if Path(name).is_dir() else name  # "." has a name too
         self.recipe, self.output = recipe, output or f"{Path(name).stem}.gpusvm"
         self.inputs = data_paths(path, reading)
         check_output(self.output, self.inputs)
         require_device(recipe.parameters.get("device"))
-        self.data, self.schema = recipe.read(path, reading)
+        self._streamed = table = streamed(recipe, path, reading, scheduler, needs_all_rows)
+        self.data, self.schema = (table.summary, table.schema) if table else recipe.read(path, reading)
+        self._shown = table.sample if table else self.data
         self.model = recipe.build(self.data, self.schema)
-        if not recipe.scale:
-            hint_at_scaling(svm_of(self.model), self.data, self.schema)
+        if self._shown and not recipe.scale:
+            hint_at_scaling(svm_of(self.model), self._shown, self.schema)
 
     def fit_and_save(self, **parameters: Any) -> dict[str, Any]:
         """The figures of `--json`."""
@@ -43,11 +50,15 @@ class Training:
         svm = svm_of(model).set_params(verbose=True, **parameters)
         with CheckpointFile(Path(f"{self.output}.checkpoint"), model, data).kept():
             with self.recipe.reworded(svm):
-                model.fit(data.X, data.y, **svm_keywords(model, sample_weight=data.sample_weight))
+                if self._streamed:
+                    self._streamed.fit(model)
+                else:
+                    model.fit(data.X, data.y, **svm_keywords(model, sample_weight=data.sample_weight))
             svm.set_params(verbose=False)
             seconds = time.perf_counter() - started
             save(with_schema(model, self.schema), self.output)
-        hint_at_constant_fit(model, data, self.recipe.parameters, is_tuned=bool(parameters))
+        if self._shown:
+            hint_at_constant_fit(model, self._shown, self.recipe.parameters, is_tuned=bool(parameters))
         figures = {"model": self.output, **describe(model, self.schema), "seconds": seconds}
         return figures | {"target_spread": self.recipe.spread(data)}
 

@@ -221,7 +221,10 @@ class BaseSVM(FittedAttributes, BaseEstimator):
                 return lazy_answers(ask, X, ask(header))
             if needs_converting(X):
                 return np.concatenate(
-                    [self._ask(method, np.array(X[run]), **options) for run in converted_runs(X)]
+                    [
+                        self._ask(method, np.array(X[run]), **options)
+                        for run in converted_runs(X, self.memory_limit)
+                    ]
                 )
         if not self._model.callable_kernel:
             has_names = type(X) is not np.ndarray or "feature_names_in_" in self.__dict__

@@ -15,6 +15,8 @@ from scipy import sparse
 from gpusvm import SVC, SVR, LinearSVC, LinearSVR, OneClassSVM
 from gpusvm.estimators.partitioned import cluster
 from gpusvm.estimators.partitioned.sums import Total
+from tests.cli.conftest import run  # noqa: F401
+from tests.cli.test_folders import COMMON, assert_same_model, table  # noqa: F401
 from tests.search.cluster import local_cluster
 
 
@@ -147,16 +149,16 @@ def test_a_total_does_not_depend_on_the_grouping():
 
 
 def test_rows_stay_on_their_workers(client, monkeypatch):
-    sizes, run = [], client.run
+    sizes, broadcast = [], client.run
 
     def measured(function, *arguments, **options):
-        replies = run(function, *arguments, **options)
+        replies = broadcast(function, *arguments, **options)
         if function is cluster._answer:
             sizes[-1].append(len(pickle.dumps((arguments, replies))))
         return replies
 
     def transferred():
-        return sum(run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+        return sum(broadcast(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
 
     monkeypatch.setattr(client, "run", measured)
     for count in (2_000, 40_000):
@@ -174,17 +176,22 @@ def test_rows_stay_on_their_workers(client, monkeypatch):
 
 
 def test_a_killed_worker_costs_only_time(client, monkeypatch):
-    calls, run = [], client.run
+    calls, broadcast = [], client.run
 
     def killing(function, *arguments, **options):
         if function is cluster._answer:
             calls.append(call := arguments[0])
             if len(calls) == 8:
                 victim = list(call.ranks)[call.owners[0]]
-                os.kill(run(os.getpid, workers=[victim])[victim], signal.SIGKILL)
-        return run(function, *arguments, **options)
+                os.kill(broadcast(os.getpid, workers=[victim])[victim], signal.SIGKILL)
+        return broadcast(function, *arguments, **options)
 
     monkeypatch.setattr(client, "run", killing)
     model = linear(loss="hinge").fit(da.from_array(X, (75, 4)), labels)
     assert_same_weights(model, linear(loss="hinge").fit(X, labels))
     assert calls[-1].attempts[0] > 1
+
+
+def test_the_command_line_has_workers_read_a_folder(running_client, run, table):  # noqa: F811
+    options = f"{COMMON} -e linear-svc --missing fill --scale standard"
+    assert_same_model(run, options, f"--scheduler {running_client.scheduler.address}")

@@ -121,7 +121,7 @@ def test_unreadable_files(tmp_path, npz, write):
         write(pickle.dumps(X), "pickled.npz"): "pickle",
         write("<html>Not found</html>", "page.npz"): "not a .npz file",
         tmp_path / "absent.npz": "No such file",
-        tmp_path: "directory",
+        tmp_path: "is a folder with no Parquet file",
     }
     for path, message in cases.items():
         with refused(path, message):

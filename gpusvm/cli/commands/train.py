@@ -16,17 +16,23 @@ from ..results import json_option
 @click.option("--cv", type=FOLDS, metavar="K", help="Also score these settings by K-fold cross-validation.")
 @metric_option
 @outlier_option
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Train on this Dask cluster, whose workers read DATA themselves."
+)
 @model_options()
 @data_options()
 @json_option
 def train(
     path: str, output: str | None, cv: int | None, metric: str | None, outlier: str | None,
-    recipe: Any, reading: Any, as_json: bool,
+    scheduler: str | None, recipe: Any, reading: Any, as_json: bool,
 ) -> None:  # fmt: skip
     """Train a model on a data file and save it.
 
     DATA is CSV, TSV, Parquet, .xlsx, ARFF, .npz or .mat (X and y), .npy, or LIBSVM text, which may be
     multi-label or a precomputed kernel. A 0/1 matrix as y is multi-label too.
+
+    DATA may be a folder of Parquet files. With a linear estimator or --max-vectors, it can
+    be larger than memory.
 
     A long fit keeps its work in MODEL.checkpoint, so the same command resumes it after an interruption.
 
@@ -40,7 +46,7 @@ def train(
 
     if (metric or outlier) and not cv:
         raise click.UsageError("--metric and --outlier score the folds of --cv; give that too.")
-    training = Training(recipe, path, reading, output)
+    training = Training(recipe, path, reading, output, scheduler, needs_all_rows=bool(cv))
     scores = cross_validated(training, {}, cv, metric, outlier) if cv else None
     figures = training.fit_and_save()
     if scores:

@@ -8,8 +8,10 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+from scipy import sparse
 
 from ...backends import backend_for
+from ...backends.cuda.device_matrix import DeviceMatrix
 from ...backends.protocol import Matrix
 from ...kernels import Linear
 from ...loaded_rows import LoadedRows
@@ -32,6 +34,7 @@ from .partitions import Census, Partition
 _CHUNK_VARIABLES, _CHUNK_BYTES = 1 << 19, 160 << 20
 # While a chunk is screened: each variable's task, problem and near set, and each value that is copied.
 _VARIABLE_BYTES, _VALUE_BYTES = 200, 24
+_SPARSE_BYTES = 12  # a value and its index
 # The shares of a budget: one chunk at work, and what all chunks keep. The solver's matrices get a quarter.
 _WORKING, _KEPT = 1 / 4, 1 / 2
 # Calibration gains nothing from the held-out values of more rows than this.
@@ -72,6 +75,10 @@ class Job:
     @property
     def variables_per_row(self) -> int:
         return self.outline.tasks_per_row * self.outline.variables_per_row * (1 + self.folds)
+
+
+def _row_run(X: Matrix, run: slice) -> Matrix:
+    return X.row_range(run.start, run.stop) if isinstance(X, DeviceMatrix) else X[run]
 
 
 class _Station:
@@ -144,28 +151,37 @@ class Chunks:
         _, y, weights = self._partition
         return self._job.planned(y[run], weights[run], None if self._folds is None else self._folds[run])
 
-    def _features(self, X: Matrix, room: float) -> Features:
+    def _features(self, run: slice, room: float) -> tuple[Features, int]:
+        """With the bytes that they take."""
+        whole, backend = self._partition.X, self._station.backend
+        X = whole if run.stop - run.start == whole.shape[0] else _row_run(whole, run)
         if self._station.basis:
-            return BasisFeatures(self._station.basis, X)
-        backend = self._station.backend
+            return BasisFeatures(self._station.basis, X), 0
         rows = LoadedRows.of(dense_if_cheap(X, room), backend, int(room), may_center=False)
         require_no_overflow(Linear(), rows.norm, 1.0)
-        return LoadedFeatures(backend, rows.exact)
+        copied = _SPARSE_BYTES * X.nnz if sparse.issparse(X) and X is not whole else 0
+        return LoadedFeatures(backend, rows.exact), max(rows.bytes, 8 * X.shape[0]) + copied
 
     @cached_property
-    def _loaded(self) -> list[tuple[Features, slice, float]]:
-        """Each chunk's features and rows, and its bytes for a near set. Rows that have none stay in place."""
-        room = _KEPT * self._station.budget / self._job.sharers / max(self._partition.X.shape[0], 1)
-        share = 1 if self._job.basis else 1 / 2
-        return [
-            (self._features(X, (1 - share) * room * X.shape[0]), run, share * room * X.shape[0])
-            for X, run in self._runs(self._job.basis)
-        ]
+    def _loaded(self) -> list[tuple[Callable[[], Features], slice, float]]:
+        """Each chunk's features and rows, and its bytes for a near set.
+
+        Rows that have no room stay in place. Where even their norms have none, they are loaded for each use.
+        """
+        by_row = _KEPT * self._station.budget / self._job.sharers / max(self._partition.X.shape[0], 1)
+
+        def chunk(run: slice) -> tuple[Callable[[], Features], slice, float]:
+            room = by_row * (run.stop - run.start)
+            features, size = (None, 0) if self._job.basis else self._features(run, room / 2)
+            kept = features if size <= room else None
+            return lambda: kept or self._features(run, room / 2)[0], run, room - size
+
+        return [chunk(run) for _, run in self._runs(self._job.basis)]
 
     @cached_property
     def _pieces(self) -> LocalPieces:
-        def load(features: Features, run: slice) -> tuple[Features, Batch]:
-            return features, self._planned(run).batch
+        def load(features: Callable[[], Features], run: slice) -> tuple[Features, Batch]:
+            return features(), self._planned(run).batch
 
         return LocalPieces(
             [Piece(partial(load, features, run), room) for features, run, room in self._loaded]
@@ -185,7 +201,7 @@ class Chunks:
         for features, run, _ in self._loaded:
             batch = (planned := self._planned(run)).batch
             places, counts = batch.held_out(), batch.lengths - batch.sizes
-            values = held_out_values(features, batch, weights)[places]
+            values = held_out_values(features(), batch, weights)[places]
             part = planned.held_out_with(values * scales.repeat(counts) + intercepts.repeat(counts))
             draws = scrambled(1.0 * batch.rows[places] + first + run.start) >> 32
             parts.append(part.where((draws % step == 0) & (part.weights > 0)))

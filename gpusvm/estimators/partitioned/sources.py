@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from ...matrices import numeric_matrix, require_finite
 from ...sklearn_compat import row_count
+from ...solver.memory import Limit, host_budget
 from ..targets import host_array, row_weights
 from . import blocks
 from .partitions import Holder, LocalHolder, Partition
@@ -18,8 +19,8 @@ from .spool import spooled
 
 Rows = tuple[Any, Any, Any]  # X, y and sample_weight
 
-# Of a memory map, the values that are converted at a time, where the back ends cannot read its type.
-_CONVERTED_VALUES = 1 << 18
+# Of the budget, for each value of a memory map that is converted: an eighth holds it as float64.
+_CONVERTED_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,9 @@ def checked_partition(svm: Any, number: int, X: Any, y: Any, sample_weight: Any)
     return part._replace(y=part.y.astype(str)) if part.y.dtype.kind == "O" else part
 
 
-def _read_partition(svm: Any, number: int, rows: list[Rows]) -> Partition:
-    parts = [checked_partition(svm, number, *some) for some in rows]
-    return Partition.joined([part for part in parts if len(part.y)] or parts[:1])
+def _read_partition(svm: Any, width: int, number: int, rows: list[Rows]) -> Partition:
+    parts = [checked_partition(svm, number, *some) for some in rows or [(np.zeros((0, width)), None, None)]]
+    return parts[0] if len(parts) == 1 else Partition.joined(parts)
 
 
 def _read_all(reader: Callable[[], Iterable[Rows]]) -> list[Rows]:
@@ -109,7 +110,7 @@ def _of_stream(svm: Any, stream: Stream) -> Holder:
     from dask import delayed
 
     reads = [(delayed(partial(_read_all, reader), name="read")(),) for reader in stream.readers]
-    return _on_cluster(stream.client, partial(_read_partition, svm), reads)
+    return _on_cluster(stream.client, partial(_read_partition, svm, stream.shape[1]), reads)
 
 
 def needs_converting(X: Any) -> bool:
@@ -118,8 +119,8 @@ def needs_converting(X: Any) -> bool:
     return is_map and numeric_matrix(X[:1]).dtype != X.dtype
 
 
-def converted_runs(X: np.memmap) -> Iterator[slice]:
-    step = max(_CONVERTED_VALUES // X.shape[1], 1)
+def converted_runs(X: np.memmap, limit: Limit) -> Iterator[slice]:
+    step = max(host_budget(limit) // _CONVERTED_BYTES // X.shape[1], 1)
     return (slice(first, first + step) for first in range(0, len(X), step))
 
 
@@ -130,7 +131,7 @@ def _of_converted(svm: Any, X: np.memmap, y: Any, sample_weight: Any) -> Holder:
         require_finite(part := numeric_matrix(X[run]), f"X[{run.start}:]")
         return Partition(part, y[run], weights[run])
 
-    return LocalHolder(spooled(map(converted, converted_runs(X)), svm.memory_limit))
+    return LocalHolder(spooled(map(converted, converted_runs(X, svm.memory_limit)), svm.memory_limit))
 
 
 def partitions_of(svm: Any, X: Any, y: Any, sample_weight: Any) -> Holder:

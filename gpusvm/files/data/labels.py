@@ -106,9 +106,12 @@ def target_spread(y: Any, weights: np.ndarray | None = None) -> float:
     return float(limit * np.sqrt(np.average((distances.clip(max=limit) / limit) ** 2, weights=weights)))
 
 
-def as_classes(y: np.ndarray, target: str, is_stated: bool) -> np.ndarray:
-    """The labels as the estimators take them. Unless `is_stated`, what looks like a quantity is refused."""
-    values, counts = np.unique(y, return_counts=True)
+def as_classes(y: np.ndarray, target: str, is_stated: bool, counts: np.ndarray | None = None) -> np.ndarray:
+    """The labels as the estimators take them. Unless `is_stated`, what looks like a quantity is refused.
+
+    With the `counts` of their rows, they are distinct and sorted already.
+    """
+    values, counts = np.unique(y, return_counts=True) if counts is None else (y, counts)
     if len(values) == 1:
         raise ValueError(
             f"{target} has only one class, {quoted(y[0])}; "

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusvm.files.data.dataset import Dataset, Matrix
+from gpusvm.files.data.dataset import Dataset, Matrix, rows_per_chunk
 from gpusvm.files.data.options import Missing
 from gpusvm.files.data.schema import Schema
 from gpusvm.files.errors import FileError, quoted
@@ -21,9 +21,12 @@ def fill_values(X: Matrix, schema: Schema) -> tuple[float, ...]:
         return ()
     features = schema.numeric_features if schema.has_sparse_categories else slice(None)
     numbers = X[:, features].toarray() if sparse.issparse(X) else X[:, features]
-    means, known = np.zeros(schema.n_features), ~np.isnan(numbers)
+    means, sums, counts = np.zeros(schema.n_features), 0.0, 0
     with np.errstate(all="ignore"):
-        means[features] = numbers.sum(axis=0, dtype=np.float64, where=known) / known.sum(axis=0)
+        for _, run in _runs(numbers):
+            known = ~np.isnan(run)
+            sums, counts = sums + run.sum(axis=0, dtype=np.float64, where=known), counts + known.sum(axis=0)
+        means[features] = np.divide(sums, counts)
     return tuple(np.nan_to_num(means).tolist())
 
 
@@ -84,10 +87,17 @@ def filled(data: Dataset, schema: Schema) -> Dataset:
     return replace(data, X=X)
 
 
+def _runs(X: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """With their first rows. Even a flag for each value of a memory map may not fit in memory."""
+    step = rows_per_chunk(X.shape[1]) if isinstance(X, np.memmap) else max(len(X), 1)
+    return [(first, X[first : first + step]) for first in range(0, max(len(X), 1), step)]
+
+
 def _non_finite(X: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row, column and value of each NaN or infinity, in row order."""
     if isinstance(X, np.ndarray):
-        rows, columns = np.divmod(np.flatnonzero(~np.isfinite(X)), X.shape[1])
+        found = [first * X.shape[1] + np.flatnonzero(~np.isfinite(run)) for first, run in _runs(X)]
+        rows, columns = np.divmod(np.concatenate(found), X.shape[1])
         return rows, columns, X[rows, columns]
     places = np.flatnonzero(~np.isfinite(X.data))
     return np.searchsorted(X.indptr, places, side="right") - 1, X.indices[places], X.data[places]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gpusvm.backends.memory import host_memory
 from gpusvm.files.data.arrays import by_row, mapped, require_matrix, row_chunks
 from gpusvm.files.data.columns import Header, later_roles, position_names, stated_roles, training_roles
 from gpusvm.files.data.dataset import Dataset
@@ -14,6 +15,7 @@ from gpusvm.files.data.source import DataFile
 from gpusvm.files.errors import FileError, reading
 
 MAX_COLUMNS = 2_000_000  # each gets a name, so a damaged header must not ask for billions
+_MAPPED_BYTES = 1 << 30  # a choice: below it a copy costs little, and the fit may take all rows at once
 
 
 def read(source: DataFile) -> Iterator[tuple[Dataset, Schema]]:
@@ -43,9 +45,11 @@ def read(source: DataFile) -> Iterator[tuple[Dataset, Schema]]:
     # A slice copies nothing, so a file that just fits in memory can still be read.
     is_run = roles.features and (np.diff(roles.features) == 1).all()
     features = slice(roles.features[0], roles.features[-1] + 1) if is_run else roles.features
-    for rows, table in row_chunks(source, array):
+    is_large = array.nbytes > min(_MAPPED_BYTES, host_memory() / 4)
+    stays_mapped = source.schema is None and is_large and is_run and source.is_plain and array.dtype.isnative
+    for rows, table in [(slice(None), array)] if stays_mapped else row_chunks(source, array):
         y, weights, groups, ids = (
-            None if position is None else whole_as_integers(table[:, position].copy())
+            None if position is None else whole_as_integers(np.array(table[:, position]))
             for position in (roles.target, roles.weights, roles.groups, roles.ids)
         )
         yield Dataset(table[:, features], y if labels is None else labels[rows], weights, groups, ids), schema

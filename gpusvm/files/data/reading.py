@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from gpusvm.files.data.dataset import Dataset, rows_per_chunk
 from gpusvm.files.data.labels import as_kind
@@ -47,12 +48,7 @@ def read_training(path: FilePath, options: ReadOptions = _DEFAULTS) -> tuple[Dat
             data = replace(data, X=data.X.toarray())
         schema = replace(schema, sparse=data.sparse, missing=options.missing or "error")
         data = resolve_missing(data, schema, schema.missing)
-        if data.n_rows == 0:
-            raise FileError(
-                "every row has a missing value; check --target, or use --ignore or --missing fill"
-            )
-        if data.sample_weight is not None and not data.sample_weight.any():
-            raise FileError("every weight is 0; give some rows a positive weight")
+        require_training_rows(data.n_rows, data.sample_weight is None or data.sample_weight.any())
 
         y = None if data.y is None else as_kind(data.y, "number" if options.regression else None)
         if y is not None and y.ndim == 2 and not schema.label_names:
@@ -60,6 +56,13 @@ def read_training(path: FilePath, options: ReadOptions = _DEFAULTS) -> tuple[Dat
         kind = None if y is None else label_kind(y)
         schema = replace(schema, label_kind=kind, fill_values=fill_values(data.X, schema))
         return replace(data, y=y, notes=source.take_notes()), schema
+
+
+def require_training_rows(count: int, has_weight: Any) -> None:
+    if count == 0:
+        raise FileError("every row has a missing value; check --target, or use --ignore or --missing fill")
+    if not has_weight:
+        raise FileError("every weight is 0; give some rows a positive weight")
 
 
 def read_chunks(
@@ -94,13 +97,16 @@ def _read(source: DataFile) -> Iterator[tuple[Dataset, Schema]]:
 
     Each format's `read` leaves missing values in: NaN in X, and NaN or a mask in the other arrays.
     """
-    module, accepted = _FORMATS[source.format]
-    for name in sorted((_TABLE_OPTIONS | {"array", "labels"}) - accepted):
+    require_applicable_options(source)
+    return importlib.import_module(f"gpusvm.files.data.{_FORMATS[source.format][0]}").read(source)
+
+
+def require_applicable_options(source: DataFile) -> None:
+    for name in sorted((_TABLE_OPTIONS | {"array", "labels"}) - _FORMATS[source.format][1]):
         if getattr(source.options, name) not in (getattr(_DEFAULTS, name), []):
             raise FileError(
                 f"--{name.replace('_', '-')} does not apply to {source.format} files; leave it out"
             )
-    return importlib.import_module(f"gpusvm.files.data.{module}").read(source)
 
 
 def _in_trained_shape(source: DataFile, schema: Schema) -> Iterator[Dataset]:

@@ -46,9 +46,12 @@ class DataFile(ExitStack):
         super().__init__()
         self.path, self.options, self.schema, self.labelled = Path(path), options, schema, labelled
         self.n_rows = 0  # set by the formats that state it
+        self._notes: dict[str, str] = {}
+        self.is_folder = self.path.is_dir()
+        if self.is_folder:
+            return
         self.stream = self._file = self.enter_context(self.path.open("rb"))
         self._size = os.fstat(self._file.fileno()).st_size if self._file.seekable() else 0
-        self._notes: dict[str, str] = {}
         for signature, compressor in _COMPRESSORS.items():
             if re.match(signature, self._file.peek(8)):
                 self.stream = self.enter_context(compressor.open(self._file))
@@ -60,6 +63,10 @@ class DataFile(ExitStack):
 
     @cached_property
     def format(self) -> str:
+        if self.is_folder:
+            if self.options.format not in (None, "parquet"):
+                raise FileError("is a folder, which is read only as Parquet; give one file")
+            return "parquet"
         if not self.start:
             raise FileError("is empty; give a file with at least one row of data")
         if self.options.format:
@@ -97,8 +104,12 @@ class DataFile(ExitStack):
     @cached_property
     def on_disk(self) -> Path:
         """The content as a plain file, for the libraries that seek in it or map it."""
-        is_plain = self.stream is self._file and self.path.is_file()
-        return self.path.absolute() if is_plain else self.temporary_copy(self.stream)
+        return self.path.absolute() if self.is_plain else self.temporary_copy(self.stream)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is neither compressed nor a pipe."""
+        return self.is_folder or (self.stream is self._file and self.path.is_file())
 
     def temporary_copy(self, stream: Any) -> Path:
         cure = "copy it again, or set TMPDIR to a folder with room for it"

@@ -25,21 +25,27 @@ def number_pattern(decimal: str) -> str:
     return rf"(?i)^[-+−]?(({whole}({point}[0-9]*)?|{point}[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
 
 
+def is_number_type(kind: pa.DataType) -> bool:
+    kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
+    return any(is_kind(kind) for is_kind in kinds)
+
+
 @dataclass(frozen=True)
 class Cells:
     name: str
     values: pa.ChunkedArray
     decimal: str = "."
     first_row: int = 1
+    row_numbers: np.ndarray | None = None  # of a sample, whose rows are not consecutive
 
     @property
     def is_typed_number(self) -> bool:
-        kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
-        return any(is_kind(self.values.type) for is_kind in kinds)
+        return is_number_type(self.values.type)
 
     def error(self, row: int, problem: str) -> FileError:
         value = quoted(self.values[int(row)].as_py())
-        return FileError(f"row {self.first_row + row}, column {quoted(self.name)}: {value} {problem}")
+        number = self.first_row + row if self.row_numbers is None else self.row_numbers[row]
+        return FileError(f"row {number}, column {quoted(self.name)}: {value} {problem}")
 
     def empty(self) -> np.ndarray:
         is_text = self.values.type in (pa.string(), pa.large_string())

@@ -69,10 +69,18 @@ def learn_encoding(
     if not features:
         raise FileError("has no feature column with a value in it; give it at least one")
 
-    schema = header.schema(roles, [column for column, _ in features])
-    most_dense = max(_DENSE_FEATURES, _DENSE_FEATURES_PER_COLUMN * len(features))
-    schema = replace(schema, sparse=schema.n_features > most_dense)
+    schema = with_columns(header.schema(roles, []), [column for column, _ in features])
     return feature_matrix(schema, [column for _, column in features], note), schema, roles
+
+
+def most_dense_features(columns: int) -> int:
+    return max(_DENSE_FEATURES, _DENSE_FEATURES_PER_COLUMN * columns)
+
+
+def with_columns(schema: Schema, columns: Sequence[Column]) -> Schema:
+    width = sum(column.width for column in columns)
+    is_sparse = width > most_dense_features(len(columns))
+    return replace(schema, n_features=width, columns=tuple(columns), sparse=is_sparse)
 
 
 def _learn_numbers(cells: Cells, target: np.ndarray | None, *, is_first: bool) -> pa.ChunkedArray | None:

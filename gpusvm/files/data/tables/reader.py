@@ -1,11 +1,12 @@
 """A table's rows as data sets, whichever format they came from."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pyarrow as pa
 
 from gpusvm.files.data.columns import Header, Roles, later_roles, training_roles
-from gpusvm.files.data.dataset import Dataset, Matrix, rows_per_chunk
+from gpusvm.files.data.dataset import Dataset, Matrix, Note, rows_per_chunk
 from gpusvm.files.data.schema import LabelKind, Schema, label_kind
 from gpusvm.files.data.source import DataFile
 from gpusvm.files.data.tables.cells import Cells, blank_rows
@@ -25,13 +26,24 @@ def read_table(
         yield _learned(source, header, cells_of(_joined(parts)))
         return
     roles, first_row = later_roles(header, source.options, schema, labelled=source.labelled), 1
-    step = rows_per_chunk(len(schema.columns) if schema.has_sparse_categories else schema.n_features)
     for part in parts:
-        for start in range(0, part.num_rows, step):  # one-hot encoding can make a short part very wide
-            cells = cells_of(part.slice(start, step), first_row + start)
-            X = feature_matrix(schema, [cells[position] for position in roles.features], source.note)
-            yield _dataset(X, cells, roles, schema.label_kind, source.labelled), schema
+        cells = cells_of(part, first_row)
+        for data in encoded_runs(cells, schema, roles, schema.label_kind, source.labelled, source.note):
+            yield data, schema
         first_row += part.num_rows
+
+
+def encoded_runs(
+    columns: list[Cells], schema: Schema, roles: Roles, kind: LabelKind | None, labelled: bool, note: Note
+) -> Iterator[Dataset]:
+    step = rows_per_chunk(len(schema.columns) if schema.has_sparse_categories else schema.n_features)
+    for start in range(0, len(columns[0].values), step):  # one-hot encoding can make a short part very wide
+        cells = [
+            replace(own, values=own.values.slice(start, step), first_row=own.first_row + start)
+            for own in columns
+        ]
+        X = feature_matrix(schema, [cells[position] for position in roles.features], note)
+        yield _dataset(X, cells, roles, kind, labelled)
 
 
 def _joined(parts: Iterator[pa.Table]) -> pa.Table:
