@@ -17,6 +17,7 @@ from gpusvm.estimators.partitioned import cluster
 from gpusvm.estimators.partitioned.sums import Total
 from tests.cli.conftest import run  # noqa: F401
 from tests.cli.test_folders import COMMON, assert_same_model, table  # noqa: F401
+from tests.devices import ForeignArray
 from tests.search.cluster import local_cluster
 
 
@@ -82,7 +83,15 @@ def anywhere(request):
         request.getfixturevalue("client")
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("anywhere", "layout"),
+    [
+        *(("alone", layout) for layout in LAYOUTS),
+        ("cluster", "frame"),
+        ("cluster", "unknown sizes that differ"),
+    ],
+    indirect=["anywhere"],
+)
 def test_any_layout_gives_a_local_fits_model(anywhere, layout):
     lazy, y, sample_weight = LAYOUTS[layout]()
     model = linear(class_weight="balanced").fit(lazy, y, sample_weight)
@@ -116,6 +125,14 @@ def test_partitions_beyond_the_memory_limit_are_read_once_and_mapped(device):
     model = linear(memory_limit="100kB", device=device).fit(lazy - lazy.mean(axis=0), labels)
     assert_same_weights(model, linear().fit(X - X.mean(axis=0), labels))
     assert len(reads) <= 2 * 4  # once for the mean
+
+
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=pytest.mark.cuda)], indirect=True)
+def test_blocks_on_a_gpu(device):
+    lazy = da.from_array(X, (300, 4)).map_blocks(ForeignArray, meta=X[:0])
+    model = linear(device=device).fit(lazy, labels)
+    assert_same_weights(model, local := linear().fit(X, labels))
+    np.testing.assert_array_equal(model.predict(lazy).compute(scheduler="sync"), local.predict(X))
 
 
 def test_bad_input_is_named(anywhere):
