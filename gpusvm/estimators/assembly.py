@@ -92,13 +92,13 @@ def summaries_of(batch: Batch, solution: Solution, scales: np.ndarray) -> np.nda
     """The figures of the model as it is used: ν-SVC's are those of the C-SVC that it equals."""
     reports, starts = solution.reports, batch.offsets[:-1]
     summaries = np.zeros(len(batch), SUMMARY)
-    for name in ("steps", "rounds", "kernel_values"):
+    for name in ("ending", "steps", "rounds", "kernel_values"):
         summaries[name] = reports[name]
     if solution.weights is None:
         linear_part = np.add.reduceat(batch.linear * solution.beta, starts)
         summaries["squared_norm"] = 2 * (reports["objective"] - linear_part) * scales**2
     else:
-        summaries["squared_norm"] = reports["squared_norm"]
+        summaries["squared_norm"] = reports["squared_norm"] * scales**2
     summaries["violation"], summaries["gap"] = reports["violation"] * scales, reports["gap"] * scales**2
     summaries["dual"] = 0.0 - reports["objective"] * scales**2
     if batch.by_margin:

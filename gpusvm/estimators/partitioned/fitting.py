@@ -150,9 +150,7 @@ class PartitionedFit:
         width, entries, norm, goal = job.census.width, job.census.entries, 1.0, goal_of(settings)
         if basis := job.basis:
             width = entries = basis.width
-            norm = 1 / max(
-                basis.transform[0, 0] ** 2, np.finfo(float).tiny
-            )  # the first pivot is the greatest
+            norm = (basis.transform[0, 0] or 1) ** -2  # the first pivot is the greatest
             settings = replace(settings, tol=min(settings.tol, _MOST_GAP))
             goal = replace(goal_of(settings), further=self._is_smooth_enough)
         shape = Shape(template.primal or Primal(), template.groups, width, entries, norm, self._room)
