@@ -1,5 +1,6 @@
 """`gpusvm auto` as an estimator."""
 
+import re
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
@@ -29,7 +30,7 @@ from ..solver import Deadline
 from .automatic import choose, goal_for
 from .columns import read_without_refused
 from .decisions import decisions_of, held_out_lines
-from .goal import is_quantity
+from .goal import Goal, is_quantity
 from .job import Job
 
 
@@ -142,7 +143,7 @@ class AutoSVM(BaseEstimator):
             encoder, _, set_aside = read_without_refused(partial(_encoder_of, X, labels), ReadOptions())
             steps = partial(_table_steps, encoder)
         job = Job(
-            goal_for(data, is_regression, self.scoring, self.probability), steps, scales,
+            self._goal(data, is_regression), steps, scales,
             {"device": self.device, "memory_limit": self.memory_limit}, self.probability, self.random_state,
         )  # fmt: skip
         with status_display("choosing", self.verbose) as show:
@@ -157,6 +158,13 @@ class AutoSVM(BaseEstimator):
             print(*(f"{topic}: {text}" for topic, text in self.decisions_.items()), sep="\n")
             print("Held out:", *held_out_lines(choice), sep="\n  ")
         return self
+
+    def _goal(self, data: Dataset, is_regression: bool) -> Goal:
+        try:
+            return goal_for(data, is_regression, self.scoring, self.probability)
+        except ValueError as error:  # it names the command line's options
+            message = re.sub(r"--metric (\w+)", r"scoring='\1'", str(error))
+            raise ValueError(message.replace("--probability", "probability=True")) from None
 
     def _matrix(self, X: Any) -> Any:
         finite: Any = True if sparse.issparse(X) else "allow-nan"

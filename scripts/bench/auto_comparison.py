@@ -152,7 +152,7 @@ def _lines(result: Record) -> list[str]:
             "  {metric:<18} auto {auto:.4f}  SVM {svm:.4f}  linear {linear:.4f}".format(**score)
             + "  gain {gain:+.4f} ± {error:.4f}".format(**score)
             + (f"  reported {claim['score']:.4f} ± {claim['error']:.4f}" if claim else "")
-            + ("" if score["passes"] else "  WORSE")
+            + ("" if score["passes"] else "  WORSE" if claim else "  worse, but not the goal")
         )
     return lines
 

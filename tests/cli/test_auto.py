@@ -142,8 +142,13 @@ def test_held_out_scores_and_their_errors(rng):
 
 @pytest.mark.parametrize(
     ("counts", "metric"),
-    [((50, 40), "accuracy"), ((70, 30), "roc_auc"), ((9, 91), "average_precision"), ((50, 9, 40), "balanced_accuracy")],
-)  # fmt: skip
+    [
+        ((50, 40), "accuracy"),
+        ((70, 30), "roc_auc"),
+        ((9, 91), "average_precision"),
+        ((50, 9, 40), "balanced_accuracy"),
+    ],
+)
 def test_the_metric_suits_the_classes_sizes(counts, metric):
     assert Goal.of(np.repeat(range(len(counts)), counts), None, False).metric == metric
 
