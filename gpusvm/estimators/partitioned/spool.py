@@ -13,8 +13,8 @@ from scipy import sparse
 from ...solver.memory import Limit, host_budget
 from .partitions import Partition
 
-# Of the memory budget. The rest is for the partition that is being made, and later for the fit.
-_HELD_SHARE = 1 / 8
+# Of the memory budget, nearly all of which the fit needs. A mapped file that fits is as quick to read.
+_HELD_SHARE = 1 / 32
 _ALIGNMENT = 64  # a cache line
 
 
