@@ -10,7 +10,7 @@ import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -18,15 +18,15 @@ import numpy as np
 from cloudpickle import dumps
 from dask.base import is_dask_collection
 from dask.sizeof import sizeof
-from distributed import as_completed, futures_of, wait
+from distributed import as_completed, futures_of
 
 from ..workers import LocalRank, dask_ranks, room_on, work_as
 from .blocks import graph_of
 from .partitions import Partition
 from .sums import Total
 
-# Between two looks at which workers are alive, while partitions are being made.
-_POLL_SECONDS = 0.5
+# While partitions are being made: between two glances at them, and the glances between two at the workers.
+_GLANCE_SECONDS, _GLANCES = 0.01, 50
 # A call that has lost a worker this often is taken to be what kills them. Dask's own limit is the same.
 _MOST_LOSSES = 3
 
@@ -189,8 +189,7 @@ class Placement:
             if lost := [number for number in absent if self._homes.get(number) not in live]:
                 self._start(lost)
             elif absent:
-                with suppress(Exception):  # the next round tells a failure from a wait that has timed out
-                    wait([self._boxes[number] for number in absent], _POLL_SECONDS)
+                _wait_a_while([self._boxes[number] for number in absent])
             elif self._note_owners([min(holders[number] or ()) for number in numbers]):
                 return
 
@@ -204,6 +203,14 @@ class Placement:
         self.ranks, self.owners = ranks, np.array([places[home] for home in homes], np.int16)
         self.generation += 1
         return True
+
+
+def _wait_a_while(futures: list[Any]) -> None:
+    """Dask's own `wait` works only for the default client."""
+    for _ in range(_GLANCES):
+        time.sleep(_GLANCE_SECONDS)
+        if all(future.done() for future in futures):
+            return
 
 
 def _raise_if_failed(future: Any) -> None:
@@ -269,7 +276,7 @@ class ClusterHolder:
             if owners - place.ranks.keys():
                 losses += 1
             elif steps is not None:  # the scheduler has yet to hear of a loss
-                time.sleep(_POLL_SECONDS / 10)
+                time.sleep(_GLANCE_SECONDS)
             if losses > _MOST_LOSSES:
                 raise MemoryError(
                     f"Workers died {losses} times in one step of the fit, most likely for lack of memory. "
