@@ -14,6 +14,7 @@ from scipy import sparse
 
 from gpusvm import SVC, SVR, LinearSVC, LinearSVR, OneClassSVM
 from gpusvm.estimators.partitioned import cluster
+from gpusvm.estimators.partitioned.blocks import graph_of, row_blocks
 from gpusvm.estimators.partitioned.sums import Total
 from tests.cli.conftest import run  # noqa: F401
 from tests.cli.test_folders import COMMON, assert_same_model, table  # noqa: F401
@@ -183,13 +184,18 @@ def test_rows_stay_on_their_workers(client, monkeypatch):
         # All on one worker, so that the other is idle and would steal.
         both = da.from_array(np.column_stack([data, targets]), (count // 8, 5))
         both = client.persist(both, workers=[min(client.nthreads())])
-        lazy = client.persist(both[:, :4], workers=[min(client.nthreads())])
-        lazy.sum().compute()
+        both.sum().compute()
         sizes.append([])
         before = transferred()
-        LinearSVR(loss="squared_epsilon_insensitive", device="cpu").fit(lazy, targets)
-        assert transferred() - before < 1.1 * targets.nbytes + 10_000
+        LinearSVR(loss="squared_epsilon_insensitive", device="cpu").fit(both[:, :4], both[:, 4])
+        assert transferred() - before < 1000
     assert max(sizes[1]) <= 1.05 * max(sizes[0]) < 10_000
+
+
+def test_a_persisted_mean_does_not_draw_all_rows_to_its_worker(client):
+    lazy = da.from_array(X, (150, 4))
+    blocks = [(block,) for block in row_blocks(lazy - client.persist(lazy.mean(axis=0)))]
+    assert not cluster._chains(blocks, graph_of([block for (block,) in blocks]))
 
 
 def test_a_killed_worker_costs_only_time(client, monkeypatch):

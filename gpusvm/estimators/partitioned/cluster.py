@@ -9,16 +9,19 @@ import pickle
 import time
 import uuid
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import dask
 import numpy as np
 from cloudpickle import dumps
 from dask.base import is_dask_collection
+from dask.core import get_dependencies
 from dask.sizeof import sizeof
-from distributed import as_completed, futures_of
+from distributed import Future, as_completed
 
 from ..workers import LocalRank, dask_ranks, room_on, work_as
 from .blocks import graph_of
@@ -29,6 +32,8 @@ from .sums import Total
 _GLANCE_SECONDS, _GLANCES = 0.01, 50
 # A call that has lost a worker this often is taken to be what kills them. Dask's own limit is the same.
 _MOST_LOSSES = 3
+# A choice: room for some work on each of many columns, and a bound on the search through a graph.
+_LONGEST_CHAIN = 500
 
 Steps = tuple[tuple[Callable[..., Any], tuple[Any, ...]], ...]
 
@@ -48,10 +53,47 @@ class _Box:
         return self.size
 
 
-def _boxed(make: Callable[..., Partition], number: int, is_stored: bool, X: Any, *others: Any) -> _Box:
+class _Chain(NamedTuple):
+    """The tasks that make a block from one stored result, such as those that pick a frame's columns."""
+
+    tasks: dict[Any, Any]
+    source: Any
+    end: Any
+
+    @classmethod
+    def to(cls, end: Any, graph: dict[Any, Any]) -> "_Chain | None":
+        tasks, sources, waiting = dict[Any, Any](), set[Any](), [end]
+        while waiting and len(tasks) <= _LONGEST_CHAIN and len(sources) <= 1:
+            if isinstance(graph.get(key := waiting.pop()), Future):
+                sources.add(key)
+            elif key not in graph:
+                return None
+            elif key not in tasks:
+                tasks[key] = graph[key]
+                waiting += get_dependencies(graph, key)
+        return cls(tasks, sources.pop(), end) if len(sources) == 1 and not waiting else None
+
+    def follow(self, stored: Any) -> Any:
+        return dask.get({**self.tasks, self.source: (lambda: stored,)}, self.end) if self.tasks else stored
+
+
+def _chains(blocks: Sequence[tuple[Any, ...]], graph: dict[Any, Any]) -> dict[Any, _Chain]:
+    """By their ends. A source that several partitions share, such as the means, is not where the rows are."""
+    chains: dict[Any, _Chain] = {}
+    for tasks in zip(*blocks, strict=True):
+        found = [chain for task in filter(is_dask_collection, tasks) if (chain := _Chain.to(task.key, graph))]
+        uses = Counter(chain.source for chain in found)
+        chains |= {chain.end: chain for chain in found if uses[chain.source] == 1}
+    return chains
+
+
+def _boxed(make: Callable[..., Partition], number: int, pickled_chains: bytes, *inputs: Any) -> _Box:
     """Rows that the worker stores already must not count twice, or it would spill them."""
+    chains = pickle.loads(pickled_chains)
+    X, *others = (chain.follow(own) if chain else own for chain, own in zip(chains, inputs, strict=True))
     part = make(number, X, *others)
-    is_shared = is_stored and not hasattr(X, "columns") and part.X.dtype == getattr(X, "dtype", None)
+    is_stored = chains[0] is not None and X is inputs[0] and not hasattr(X, "columns")
+    is_shared = is_stored and part.X.dtype == getattr(X, "dtype", None)
     return _Box(part, sum(map(sizeof, part[is_shared:])))
 
 
@@ -140,6 +182,8 @@ class Placement:
     ) -> None:
         self.client, self._make, self._blocks, self.name = client, make, blocks, uuid.uuid4().hex
         self.attempts = np.zeros(len(blocks), np.uint16)
+        self._graph = graph_of([task for own in blocks for task in own if is_dask_collection(task)])
+        self._chains = _chains(blocks, self._graph)
         self._boxes: dict[int, Any] = {}
         self._homes: dict[int, str] = {}
         self.ranks: dict[str, LocalRank] = {}
@@ -151,13 +195,14 @@ class Placement:
         self.sharers = int(np.ceil(loads / [rank.threads for rank in self.ranks.values()]).max())
 
     def _start(self, numbers: list[int]) -> None:
-        """A task that is tied to no worker might be stolen, and its rows would follow it."""
+        """Each with its chains, tied to a worker: a free task might be stolen, and its rows would follow."""
         client = self.client
-        tasks = [task for number in numbers for task in self._blocks[number] if is_dask_collection(task)]
-        graph, keys = graph_of(tasks), [task.key for task in tasks]
-        stored = {future.key for future in futures_of(graph)}
-        with _without_size_warning():
-            futures = dict(zip(keys, client.get(graph, keys, sync=False), strict=True))
+        graph, chains = self._graph, self._chains
+        keys = [task.key for number in numbers for task in self._blocks[number] if is_dask_collection(task)]
+        futures = {key: graph[chains[key].source] for key in keys if key in chains}
+        if keys := [key for key in keys if key not in futures]:
+            with _without_size_warning():
+                futures.update(zip(keys, client.get(graph, keys, sync=False), strict=True))
         waiting: dict[Any, dict[int, list[Any]]] = {}
         for number in numbers:
             own = [futures[task.key] if is_dask_collection(task) else task for task in self._blocks[number]]
@@ -172,8 +217,9 @@ class Placement:
                         continue
                     self._homes[number] = home = min(holders[block.key])
                     self.attempts[number] += 1
+                    own_chains = [chains.get(getattr(task, "key", None)) for task in self._blocks[number]]
                     self._boxes[number] = client.submit(
-                        _boxed, self._make, number, block.key in stored, *own,
+                        _boxed, self._make, number, dumps(own_chains), *own,
                         key=_key(self.name, number, self.attempts[number]), workers=[home], priority=1,
                     )  # fmt: skip
 
