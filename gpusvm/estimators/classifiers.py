@@ -5,7 +5,6 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import compute_class_weight
 from sklearn.utils.metaestimators import available_if
@@ -21,6 +20,7 @@ from .decisions.estimator import DecidingSVM
 from .decisions.thresholds import ClassRule, Goal, usual_positive
 from .kernel_base import C_RANGE, NU_RANGE, KernelSVM
 from .outline import Outline, Tally
+from .partitioned.answers import ClassifierMixin
 from .targets import checked_labels, distinct_labels, require_classes
 from .tasks import code_book
 

@@ -4,7 +4,6 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from .. import problems
@@ -19,6 +18,7 @@ from .decisions.intervals import IntervalRule
 from .decisions.rule import Rule
 from .kernel_base import C_RANGE, NU_RANGE, KernelSVM
 from .outline import Outline, Tally
+from .partitioned.answers import RegressorMixin
 from .targets import checked_targets
 from .tasks import ColumnTasks, TaskSet
 

@@ -91,6 +91,7 @@ def test_a_folder_beyond_memory_gives_one_files_model(run, table, monkeypatch, o
 def test_an_exact_fit_reads_a_folder_whole_and_later_commands_take_one(run, table):
     assert_same_model(run, "--target label --missing fill --scale standard --ignore town", "")
     assert run("predict data.gpusvm data").stdout == run("predict data.gpusvm all.parquet").stdout
+    assert "is the input" in run("predict data.gpusvm data -o data/empty.parquet", 1).stderr
     assert run("evaluate data.gpusvm data --json").json == run("evaluate data.gpusvm all.parquet --json").json
 
 

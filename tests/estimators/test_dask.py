@@ -136,6 +136,13 @@ def test_blocks_on_a_gpu(device):
     np.testing.assert_array_equal(model.predict(lazy).compute(scheduler="sync"), local.predict(X))
 
 
+def test_scores_are_sums_over_partitions(anywhere):
+    lazy, both = of_unknown_size(X, (100, 150, 350)), np.column_stack([values, values**2, 0 * values])
+    for svm, y in ((linear(), labels), (LinearSVR(C=2, epsilon=0.2, device="cpu"), both)):
+        expected = svm.fit(X, y).score(X, y, weights)
+        assert svm.score(lazy, of_unknown_size(y, (100, 150, 350)), weights) == pytest.approx(expected, 1e-12)
+
+
 def test_bad_input_is_named(anywhere):
     spoiled = X.copy()
     spoiled[107, 2] = np.nan
@@ -171,7 +178,7 @@ def test_rows_stay_on_their_workers(client, monkeypatch):
 
     def measured(function, *arguments, **options):
         replies = broadcast(function, *arguments, **options)
-        if function is cluster._answer:
+        if function is cluster._answer and arguments[0].adds:
             sizes[-1].append(len(pickle.dumps((arguments, replies))))
         return replies
 
@@ -179,17 +186,17 @@ def test_rows_stay_on_their_workers(client, monkeypatch):
         return sum(broadcast(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
 
     monkeypatch.setattr(client, "run", measured)
-    for count in (2_000, 40_000):
+    for count in (2_000, 16_000):
         data, targets, _ = rows(count)
         # All on one worker, so that the other is idle and would steal.
-        both = da.from_array(np.column_stack([data, targets]), (count // 8, 5))
+        both = da.from_array(np.column_stack([data, targets]), (1000, 5))
         both = client.persist(both, workers=[min(client.nthreads())])
         both.sum().compute()
         sizes.append([])
         before = transferred()
         LinearSVR(loss="squared_epsilon_insensitive", device="cpu").fit(both[:, :4], both[:, 4])
         assert transferred() - before < 1000
-    assert max(sizes[1]) <= 1.05 * max(sizes[0]) < 10_000
+    assert max(sizes[1]) <= max(sizes[0]) + 14 * 32 < 10_000  # each further partition is only named
 
 
 def test_a_persisted_mean_does_not_draw_all_rows_to_its_worker(client):

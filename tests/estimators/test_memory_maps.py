@@ -12,6 +12,7 @@ from gpusvm import SVC, LinearSVC
     ("dtype", "order", "limit", "svm"),
     [
         ("f4", "C", 3e6, LinearSVC()),
+        ("f2", "C", 3e6, LinearSVC()),
         ("i2", "F", 3e6, LinearSVC()),
         ("f8", "F", 14e6, SVC(max_vectors=5, tol=0.1)),
     ],

@@ -50,12 +50,12 @@ def predict(
 
     from ..decisions import interval_radius, note_overruled, thresholds_of
     from ..hints import hint_if_flat
-    from ..inputs import load_model, stream
+    from ..inputs import data_paths, load_model, stream
     from ..outputs import Extra, column_names, predict_with_overruled
 
     if as_json and output == STDOUT:
         raise click.UsageError("--json prints a summary, so the predictions need a file: give -o FILE.")
-    check_output(output, [model_path, path])
+    check_output(output, [model_path, *data_paths(path, reading)])
     model, schema = load_model(model_path, device, memory_limit)
     asked: dict[Extra, bool] = {"score": scores, "probability": probabilities}
     extras = [extra for extra, is_asked in asked.items() if is_asked]

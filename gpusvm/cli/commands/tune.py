@@ -12,8 +12,6 @@ from ..options.model import model_options, output_option
 from ..options.search import FOLDS, GRID_OPTIONS, grid_options, metric_option
 from ..results import json_option, print_table
 
-_CONNECT_SECONDS = 10
-
 
 @click.command()
 @click.argument("path", metavar="DATA")
@@ -72,12 +70,12 @@ def tune(
 
 def _use_cluster(scheduler: str) -> None:
     """Until the command ends."""
-    from distributed import Client
     from joblib import parallel_config
 
-    context = click.get_current_context()
-    client = context.with_resource(Client(scheduler, timeout=_CONNECT_SECONDS))
-    context.with_resource(parallel_config("dask", client=client))
+    from ..streaming import connected
+
+    client = connected(scheduler)
+    click.get_current_context().with_resource(parallel_config("dask", client=client))
 
 
 def _remark(result: dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from ...problems import scales_and_intercepts
 from ...solver import Batch, Deadline, Ending, Primal, Settings, Solution
 from ...solver.linear.basis import Basis
 from ...solver.linear.newton import Point
-from ...solver.linear.pieces import Piece, Survey, added
+from ...solver.linear.pieces import Piece, Survey
 from ...solver.linear.waves import Shape, Weighted, goal_of, solve_for_weights
 from ...solver.memory import TooLarge, host_budget
 from ...solver.solution import margin_of
@@ -46,8 +46,7 @@ class _HeldPieces:
         self._chunks = chunks
 
     def total(self, method: Callable[..., Any], *arguments: Any) -> Any:
-        totals = self._chunks.map(on_chunks, Chunks.total, method, *arguments)
-        return reduce(added, [total for total in totals if total is not None])
+        return self._chunks.total(on_chunks, Chunks.total, method, *arguments)
 
 
 @contextmanager
