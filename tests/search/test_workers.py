@@ -64,7 +64,7 @@ def test_n_jobs_gives_each_local_gpu_a_share(monkeypatch, loads):
 def test_workers_on_one_gpu_share_its_budget(monkeypatch, loads):
     monkeypatch.setattr(workers.discovery, "usable_gpus", lambda: [0, 1])
     for rank in (None, workers.LocalRank(5, 8)):
-        workers._work_as(rank, SVC(memory_limit=400_000_000).fit, X, y)
+        workers.work_as(rank, SVC(memory_limit=400_000_000).fit, X, y)
     assert loads[0] == ["auto", "cuda:1"]
     assert loads[1] == pytest.approx([400e6, 100e6], rel=0.001)
 
