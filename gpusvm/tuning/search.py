@@ -30,6 +30,8 @@ _GROWTH = 3
 _VALIDATED_ROWS, _LEAST_FOLDS = 5000, 3
 # The default grid's spacing, and the last refinement's.
 _STEP, _FINE_STEP = 4.0, 2.0
+# This share of a score is no gain, however steady it is over the folds.
+_NO_GAIN = 1e-4
 _MOST_MOVES = 6
 # A setting that needs more SMO steps is passed over. Good ones take under a tenth of this.
 _MOST_STEPS_A_ROW = 40
@@ -56,7 +58,7 @@ class Scored(NamedTuple):
             return self.mean > other.mean
         gains = self.scores - other.scores
         error = gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else 0
-        return bool(gains.mean() > errors * error + 1e-12)
+        return bool(gains.mean() > errors * error + _NO_GAIN * abs(other.mean))
 
 
 @dataclass
