@@ -59,6 +59,7 @@ class AutomaticRun:
         if self.output == STDOUT:
             raise click.UsageError("A model is saved to a file, not to standard output.")
         name = Path(self.path).stem if Path(self.path).suffix in (".gz", ".bz2", ".xz") else self.path
+        name = Path(name).resolve().name if Path(name).is_dir() else name
         self._output = self.output or f"{Path(name).stem}.gpusvm"
         check_output(self._output, data_paths(self.path, self.reading))
         require_device(self.device)
@@ -77,7 +78,7 @@ class AutomaticRun:
             self.reading, missing=self.reading.missing or "fill", regression=self.task == "regression"
         )
         with status_display("reading", True):
-            if Path(self.path).is_file():
+            if Path(self.path).is_file() or Path(self.path).is_dir():
                 (data, schema), self.reading, self._set_aside = read_without_refused(read, options)
             else:  # a pipe can be read only once
                 (data, schema), self.reading, self._set_aside = read(options), options, []
