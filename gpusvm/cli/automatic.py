@@ -1,6 +1,5 @@
 """`gpusvm auto`: from a file to a saved model, its report, and the `train` command that repeats it."""
 
-import math
 import os
 import shlex
 import sys
@@ -116,7 +115,8 @@ class AutomaticRun:
         if "pos_label" in options:
             options["positive"] = str(options.pop("pos_label"))
         options["classes"] = self.task == "classification"
-        options["max_time"] = math.ceil(choice.fit.seconds * 2) if choice.is_of_sample else None
+        options["sample"] = choice.fit.rows if choice.is_of_sample else None
+        options["seed"] = options.pop("random_state", None)
         options |= {
             field.name: value
             for field in fields(usual)
@@ -153,7 +153,6 @@ class AutomaticRun:
                 "held_out_rows": sum(tested.rows for tested in choice.tests),
                 "time_bound": choice.is_time_bound,
                 "command": command,
-                "command_is_exact": not choice.is_of_sample,
             }
             print_json(figures | more)
         else:
@@ -166,8 +165,7 @@ class AutomaticRun:
             rows = [*self._decisions().items(), *summary.items(), ("Held out", first)]
             rows += [*(("", line) for line in others), *ending.items()]
             print_table(row for row in rows if row[1] is not None)
-            likeness = "a like model, on a sample of its own" if choice.is_of_sample else "the same model"
-            click.echo(f"\nTo train {likeness}:\n{command}")
+            click.echo(f"\nTo train the same model:\n{command}")
         if not figures["converged"]:
             sys.exit(Exit.UNCONVERGED)
 

@@ -13,7 +13,7 @@ from .fitting import SURE_ROWS, Fit, Growth, fit_in_time
 from .goal import Goal, metric_for
 from .held_out import HeldOutScore, Tested, held_out_score
 from .job import Job
-from .rows import FOLDS, part_of, sampling_order, splits_of
+from .rows import FOLDS, Split, part_of, sampling_order, splits_of
 from .search import Findings, Search, default_settings
 from .setting import Setting
 
@@ -52,13 +52,23 @@ def goal_for(data: Dataset, is_regression: bool, metric: str | None, probability
     return replace(goal, metric=metric, reason="as asked", decision_metric=decides)
 
 
+def _divided(data: Dataset, has_classes: bool, seed: int, most: int) -> tuple[Dataset, list[Split]]:
+    """The rows in sampling order, and the splits that hold some out."""
+    shuffled = part_of(data, sampling_order(data, has_classes, seed))
+    return shuffled, splits_of(shuffled, has_classes, most, max(FOLDS, shuffled.n_rows // _MOST_HELD_OUT))
+
+
+def sample_of(data: Dataset, has_classes: bool, seed: int, rows: int) -> Dataset:
+    """The sample of that size that `choose` trains on. The rows that it holds out come last."""
+    shuffled, splits = _divided(data, has_classes, seed, 1)
+    return part_of(shuffled, (np.concatenate(splits[0]) if splits else np.arange(shuffled.n_rows))[:rows])
+
+
 def choose(job: Job, data: Dataset, deadline: Deadline) -> Choice:
     seconds = deadline.seconds_left
     searching, training = Deadline(_SEARCH_SHARE * seconds), Deadline((1 - _RESERVED_SHARE) * seconds)
-    shuffled = part_of(data, sampling_order(data, job.has_classes, job.seed))
     is_small = data.n_rows <= SURE_ROWS
-    folds = max(FOLDS, shuffled.n_rows // _MOST_HELD_OUT)
-    splits = splits_of(shuffled, job.has_classes, FOLDS if is_small else 1, folds)
+    shuffled, splits = _divided(data, job.has_classes, job.seed, FOLDS if is_small else 1)
     if shuffled.n_rows < _LEAST_ROWS or not splits:
         found = Findings(default_settings(job, data)[0])
         fit = fit_in_time(job, replace(found.best, probability=job.probability or None), data, Deadline())

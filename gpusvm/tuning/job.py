@@ -33,7 +33,7 @@ class Job:
 
     def finished(self, setting: Setting) -> Setting:
         """With the parameters that change no ranking, and so take no part in a search."""
-        setting = replace(setting, probability=self.probability or None)
+        setting = replace(setting, probability=self.probability or None, random_state=self.seed or None)
         if self.goal.classes is None or not self.goal.decision_metric:
             return setting
         return replace(setting, threshold=self.goal.decision_metric, pos_label=self.goal.classes.tolist()[-1])

@@ -28,6 +28,7 @@ class Setting:
     probability: bool | None = None
     threshold: str | float | None = None
     pos_label: Any = None
+    random_state: int | None = None
 
     @property
     def is_linear(self) -> bool:

@@ -45,7 +45,6 @@ def assert_repeated(run, report):
     again = run(f"{arguments} --json").json
     second = svm_of(gpusvm.load(report["model"]))
     assert program == "gpusvm"
-    assert report["command_is_exact"]
     assert all(report[key] == again[key] for key in again.keys() - {"seconds", "target_spread"})
     assert np.array_equal(first.intercept_, second.intercept_)
     assert (first.model_.expansion.vectors != second.model_.expansion.vectors).sum() == 0
@@ -82,7 +81,7 @@ def test_a_quantity_far_from_zero_with_weights_and_groups(run, rng):
     X = rng.normal(size=(ROWS, 2))
     y = 1e6 + 50 * X[:, 0] + rng.normal(size=ROWS)
     np.savez("a.npz", X=X, y=y, sample_weight=rng.integers(3, size=ROWS), groups=np.arange(ROWS) // 4)
-    report = run("auto a.npz --json").json
+    report = run("auto a.npz --seed 1 --json").json
     assert (report["estimator"], report["decisions"]["Task"]) == ("LinearSVR", "regression")
     assert np.abs(gpusvm.load("a.gpusvm").predict(X) - 1e6 - 50 * X[:, 0]).max() < 0.5
     assert_repeated(run, report)
@@ -182,17 +181,16 @@ def test_large_data_gets_a_budget_of_vectors_or_else_a_sample(run, clock, budget
     X, y = make_circles(10_000, noise=0.2, factor=0.5, random_state=0)
     np.savez("a.npz", X=X, y=y)
     clock.cost = budget_cost
-    report = run("auto a.npz --max-time 50 --json").json
+    report = run("auto a.npz --max-time 50 --seed 3 --json").json
     assert clock.now[0] < 50
     assert report["time_bound"]
     assert report["held_out"][0]["score"] > 0.85
     if budget_cost < 1:
         assert (report["rows"], report["parameters"]["max_vectors"]) == (10_000, 256)
-        assert_repeated(run, report)
     else:
         assert 1500 < report["rows"] < 7000
         assert f"a sample of {report['rows']:,} of the 10,000 rows" in report["decisions"]["Training"]
-        assert not report["command_is_exact"]
+    assert_repeated(run, report)
 
 
 def test_the_deadline_ends_a_batch(override, trace):

@@ -14,6 +14,7 @@ from ..results import json_option
 @click.argument("path", metavar="DATA")
 @output_option
 @click.option("--cv", type=FOLDS, metavar="K", help="Also score these settings by K-fold cross-validation.")
+@click.option("--sample", type=click.IntRange(2), metavar="N", help="Train on N rows, drawn by --seed.")
 @metric_option
 @outlier_option
 @click.option(
@@ -24,7 +25,7 @@ from ..results import json_option
 @json_option
 def train(
     path: str, output: str | None, cv: int | None, metric: str | None, outlier: str | None,
-    scheduler: str | None, recipe: Any, reading: Any, as_json: bool,
+    sample: int | None, scheduler: str | None, recipe: Any, reading: Any, as_json: bool,
 ) -> None:  # fmt: skip
     """Train a model on a data file and save it.
 
@@ -41,12 +42,18 @@ def train(
       gpusvm train data.npz --kernel rbf -C 10
       gpusvm train houses.csv --estimator svr --target price --scale standard
     """
+    from gpusvm.tuning.automatic import sample_of
+
     from ..training import Training, report
     from ..validation import cross_validated
 
     if (metric or outlier) and not cv:
         raise click.UsageError("--metric and --outlier score the folds of --cv; give that too.")
-    training = Training(recipe, path, reading, output, scheduler, needs_all_rows=bool(cv))
+    training = Training(recipe, path, reading, output, scheduler, needs_all_rows=bool(cv or sample))
+    if sample:
+        has_classes = recipe.estimator.endswith("svc") and getattr(training.data.y, "ndim", 0) == 1
+        seed = recipe.parameters.get("random_state", 0)
+        training.data = sample_of(training.data, has_classes, seed, sample)
     scores = cross_validated(training, {}, cv, metric, outlier) if cv else None
     figures = training.fit_and_save()
     if scores:
