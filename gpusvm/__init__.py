@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from . import kernels
     from .backends import DeviceError, DeviceWarning
     from .estimators.classifiers import SVC, NuSVC
+    from .estimators.interval_wrappers import predict_interval
     from .estimators.linear import LinearSVC, LinearSVR
     from .estimators.one_class import OneClassSVM
     from .estimators.regressors import SVR, NuSVR
@@ -38,6 +39,7 @@ _MODULES = {
     "permutation_test_score": "estimators.search.validation",
     "AutoSVM": "tuning.estimator",
     "TableEncoder": "files.data.tables.encoder",
+    "predict_interval": "estimators.interval_wrappers",
     "save": "files.models.model_file",
     "load": "files.models.model_file",
     "DeviceError": "backends",
@@ -64,6 +66,7 @@ __all__ = [
     "kernels",
     "load",
     "permutation_test_score",
+    "predict_interval",
     "save",
 ]
 

@@ -76,45 +76,40 @@ class BaseSVM(FittedAttributes, BaseEstimator):
         """Train on X and y. A fit that fails leaves the estimator as it was."""
         check_parameters(self)
         self._check_combination()
-        deadline = Deadline(self.max_time or math.inf)
-        fit = self._fit_in_partitions if self._fits_in_partitions(X) else self._fit_at_once
-        with status_display("training", self.verbose) as show:
-            settings = replace(self._settings(), deadline=deadline)
-            warning = fit(X, y, sample_weight, settings, show if self.verbose else None)
-        if warning:
-            is_converged = self._model.ending == Ending.CONVERGED
-            warnings.warn(warning, UserWarning if is_converged else ConvergenceWarning, stacklevel=2)
-        return self
+        settings = replace(self._settings(), deadline=Deadline(self.max_time or math.inf))
+        with status_display("training", self.verbose) as display:
+            show = display if self.verbose else None
+            if self._fits_in_partitions(X):
+                outcomes, some_X, tasks = self._fit_in_partitions(X, y, sample_weight, settings, show)
+            else:
+                inputs = TrainingInput(X, self, is_loaded_next=not (self.n_jobs or self.max_time))
+                weights = checked_weights(sample_weight, inputs.count)
+                plan = self._plan(inputs, np.arange(inputs.count, dtype=np.int32), host_array(y), weights)
+                solved = self._solve(inputs, plan, weights, settings, show)
+                self._conclude(X, inputs, plan, weights, solved)
+                outcomes, some_X, tasks = solved.outcomes, inputs.matrix, plan.task_set
 
-    def _fit_at_once(
-        self, X: Any, y: Any, sample_weight: Any, settings: Settings, show: ShowStatus | None
-    ) -> str | None:
-        """Become fitted, and return any warning."""
-        inputs = TrainingInput(X, self, is_loaded_next=not (self.n_jobs or self.max_time))
-        rows = np.arange(inputs.count, dtype=np.int32)
-        weights = checked_weights(sample_weight, inputs.count)
-        plan = self._plan(inputs, rows, host_array(y), weights)
-        solved = self._solve(inputs, plan, weights, settings, show)
-        self._conclude(X, inputs, plan, weights, solved)
         if self._model.ending != Ending.CONVERGED:
-            return unconverged_message(self, inputs.matrix, self.model_, solved.outcomes)
-        return self._doubt(plan.task_set, solved.outcomes)
+            warnings.warn(
+                unconverged_message(self, some_X, self._model, outcomes), ConvergenceWarning, stacklevel=2
+            )
+        elif tasks and (doubt := self._doubt(tasks, outcomes)):
+            warnings.warn(doubt, stacklevel=2)
+        return self
 
     def _fits_in_partitions(self, X: Any) -> bool:
         raise NotImplementedError
 
     def _fit_in_partitions(
         self, X: Any, y: Any, sample_weight: Any, settings: Settings, show: ShowStatus | None
-    ) -> str | None:
-        """As `_fit_at_once`."""
+    ) -> tuple[list[Outcome], Any, TaskSet | None]:
+        """Become fitted. Also returns the rows that are at hand, if any, and their tasks."""
         if show:
             settings = replace(settings, progress=lambda state: show(status_of_weights(state)))
         fit = PartitionedFit(self, partitions_of(self, X, y, sample_weight), settings)
         model, outcome, sample = fit.run()
         self._adopt(model, header_of(X, model.shape[1]))
-        if model.ending != Ending.CONVERGED:
-            return unconverged_message(self, model.expansion.vectors if sample else None, model, [outcome])
-        return self._doubt(sample, [outcome]) if sample else None
+        return [outcome], model.expansion.vectors if sample else None, sample
 
     def _solve(
         self,

@@ -36,7 +36,7 @@ class LinearSVM(BaseSVM):
         "C": [Interval(Real, 0.0, None, closed="neither")],
         "dual": ["boolean", StrOptions({"auto"})],
         "fit_intercept": ["boolean"],
-        "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
+        "intercept_scaling": [Interval(Real, 1e-100, 1e100, closed="both")],
         "max_iter": [Interval(Integral, 0, None, closed="left")],
         "random_state": ["random_state"],
     }

@@ -1,6 +1,7 @@
 """Solvers of dual problems in batches. They see no labels, folds or formulations."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from . import linear, smo
 from .batch import Batch, Primal
@@ -29,9 +30,11 @@ def solver_for(data: TrainingData, batch: Batch) -> Solver:
 
 def _newton_then_smo(data: TrainingData, batch: Batch, settings: Settings) -> Solution:
     """SMO polishes what Newton's method has found, and certifies it as it does its own."""
-    if settings.max_steps >= 0:  # that limit is in SMO's steps
+    if 0 <= settings.max_steps <= linear.START_STEPS:
         return smo.solve(data, batch, settings)
     batch, steps = linear.started(data, batch, settings)
+    if settings.max_steps >= 0:
+        settings = replace(settings, max_steps=settings.max_steps - int(steps.max()))
     solution = smo.solve(data, batch, settings)
     solution.reports["steps"] += steps
     return solution

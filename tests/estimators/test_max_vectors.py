@@ -70,6 +70,15 @@ def test_it_is_the_exact_model_where_that_is_small_enough(model):
     assert model.dual_objective_ == pytest.approx(exact.dual_objective_, rel=1e-3)
 
 
+@pytest.mark.parametrize("model", [NuSVC(), OneClassSVM(nu=1)], ids=["NuSVC", "OneClassSVM"])
+def test_nu_at_its_limit_gives_the_exact_models_intercept(model):
+    X, _, radii = rings(400)
+    y = radii > np.quantile(radii, 0.75)
+    exact, restricted = clone(model).fit(X, y), clone(model).set_params(max_vectors=150).fit(X, y)
+    expected = exact.decision_function(X)
+    np.testing.assert_allclose(restricted.decision_function(X), expected, atol=0.03 * np.ptp(expected))
+
+
 def test_no_more_rows_than_vectors_is_no_restriction():
     assert not SVC(max_vectors=400).fit(*task(SVC())).restricted_
 

@@ -24,7 +24,7 @@ def test_a_map_is_never_copied(tmp_path, dtype, order, limit, svm):
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     expected = svm.set_params(device="cpu").fit(X, y).predict(X)
-    svm.set_params(memory_limit=limit).fit(mapped[:300], y[:300]).predict(mapped[:300])  # loads compiled code
+    svm.set_params(memory_limit=limit).fit(mapped[:6000], y[:6000]).predict(mapped[:6000])  # compiles
     tracemalloc.start()
     try:
         predicted = svm.fit(mapped, y).predict(mapped)

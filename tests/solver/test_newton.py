@@ -121,6 +121,29 @@ def test_wide_rows_in_raw_units_converge(kind, has_matrix, monkeypatch):
     assert model.n_iter_ < 150
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_rounding_in_an_early_bound_certifies_no_later_model(seed):
+    """On separable rows the optimum is the hard margin's, whatever the units and however large C is."""
+    X = np.random.default_rng(seed).normal(size=(40, 100))
+    y, hard = np.sign(X[:, 0]), {"loss": "hinge", "fit_intercept": False}
+    expected = LinearSVC(C=100, **hard).fit(X, y).primal_objective_[0]
+    assert LinearSVC(C=1e6, **hard).fit(1e6 * X, y).primal_objective_[0] == pytest.approx(
+        expected / 1e12, rel=2e-4, abs=0
+    )
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_rows_of_zeros_give_weights_of_zero(penalty):
+    X = sparse.csr_array((20, 200_000))
+    assert not LinearSVC(penalty, fit_intercept=False).fit(X, np.arange(20) % 2).coef_.any()
+
+
+def test_a_generous_step_limit_keeps_newtons_start():
+    X, y = reference.noisy_halves(5000, 3)
+    assert SVC(kernel="linear", max_iter=1000).fit(X * [1, 30, 100], y).n_iter_ < 100
+
+
 def test_a_problems_bits_depend_neither_on_its_batch_nor_on_the_threads(screened, monkeypatch):
     X, y = with_rare_features(12_000)
     labels = np.column_stack([y > 0, X[:, 0] > X[:, 1] ** 2, X[:, 3] > 2])

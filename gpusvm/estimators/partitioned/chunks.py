@@ -1,6 +1,7 @@
 """The work that is done where a partition is: on chunks of its rows, whose problems are posed when needed."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -87,6 +88,7 @@ class _Station:
     def __init__(self, job: Job, X: Matrix) -> None:
         device, sharers = placement(job.device)
         self.job = job  # so that its id stays its own
+        self.lock = threading.Lock()  # a back end's scratch memory serves one call at a time
         self.backend = backend_for(job.device if hasattr(X, "gpu") else device, X)
         self.budget: float = MemoryPlan(self.backend, job.memory_limit, math.inf, sharers=sharers).budget
         if self.backend.profile.on_host:
@@ -123,6 +125,10 @@ class Chunks:
     def _station(self) -> _Station:
         key = id(self._job), getattr(self._partition.X, "gpu", "")
         return _stations.get(key) or _stations.setdefault(key, _Station(self._job, self._partition.X))
+
+    @property
+    def lock(self) -> Any:
+        return self._station.lock
 
     @cached_property
     def _folds(self) -> np.ndarray | None:
@@ -229,4 +235,5 @@ class Chunks:
 
 def on_chunks(_: int, chunks: Chunks, method: Callable[..., Any], *arguments: Any) -> Any:
     """For `Holder.map`."""
-    return method(chunks, *arguments)
+    with chunks.lock:
+        return method(chunks, *arguments)

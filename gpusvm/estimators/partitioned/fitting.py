@@ -33,6 +33,8 @@ from .partitions import Holder, Partition, gathered, take_census
 
 # A kernel estimator's tol is a violation in the targets' units. Its relative gap is held to this as well.
 _MOST_GAP = 1e-3
+# β's total stays under its limit by this share of one row's, and by ten times the drift that is allowed.
+_ROW_SHARE, _LEAST_SHARE = 1e-3, 1e-8
 # Of the time, for the search for an exact model.
 _SEARCH_SHARE = 1 / 4
 # Of the memory, for the solver's own matrices. A basis needs this many of its size.
@@ -114,12 +116,18 @@ class PartitionedFit:
         return open_backend(placement(self._job.device)[0])
 
     def _survey(self, chunks: Holder) -> Survey:
-        """A ν-SVC's totals are not sums over the rows: each side has half of ν times all weights."""
         survey = _HeldPieces(chunks).total(Piece.survey)
-        if not self._template.by_margin:
-            return survey
-        totals = np.minimum(self._svm.nu * survey.costs.sum(axis=1) / 2, survey.costs.min(axis=1))
-        return survey._replace(totals=totals[:, None] * [1, -1])
+        costs, totals = survey.costs, np.abs(survey.totals)
+        # If all of a side were at its bound, its intercept would have no end to stop at.
+        most = costs * (1 - np.maximum(_ROW_SHARE / np.maximum(survey.counts, 1), _LEAST_SHARE))
+        if (
+            self._template.by_margin
+        ):  # these are not sums over rows: each side has half of ν times all weights
+            totals, most = (
+                self._svm.nu * costs.sum(axis=1, keepdims=True) / 2,
+                most.min(axis=1, keepdims=True),
+            )
+        return survey._replace(totals=np.minimum(totals, most) * [1, -1])
 
     def _chosen_basis(self, kernel: Kernel, budget: int) -> tuple[Basis, np.ndarray, Partition]:
         """With its vectors' places in the whole, and those rows."""

@@ -1,5 +1,5 @@
 """Newton's method for models that are linear in their weights. Read `path.py` first, and then `newton.py`."""
 
-from .batches import gains_from_start, solve, started
+from .batches import START_STEPS, gains_from_start, solve, started
 
-__all__ = ["gains_from_start", "solve", "started"]
+__all__ = ["START_STEPS", "gains_from_start", "solve", "started"]

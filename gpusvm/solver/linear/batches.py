@@ -27,7 +27,7 @@ _SPREAD_ROWS = 256
 # Newton's method beats SMO from this many variables, and this many for each feature, up to that width.
 _LEAST_VARIABLES, _VARIABLES_PER_FEATURE, _MOST_FEATURES = 4000, 150, 1000
 # SMO's start has at most this gap, and takes at most that many steps.
-_START_GAP, _START_STEPS = 1e-7, 400
+_START_GAP, START_STEPS = 1e-7, 400
 
 
 def _as_pieces(data: TrainingData, batch: Batch, primal: Primal) -> tuple[LoadedFeatures, LocalPieces, Shape]:
@@ -89,7 +89,7 @@ def started(data: TrainingData, batch: Batch, settings: Settings) -> tuple[Batch
         is_solved = np.vecdot(residuals, residuals) * shape.norm <= (tol / 8) ** 2
         return point.iterate.widths <= tol / 2, is_solved & np.isfinite(point.gap)
 
-    goal = Goal(_START_GAP, _START_STEPS, is_within_tol)
+    goal = Goal(_START_GAP, START_STEPS, is_within_tol)
     found = solve_for_weights(
         pieces, pieces.total(Piece.survey), shape, replace(settings, progress=None), goal
     )

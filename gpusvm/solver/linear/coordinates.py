@@ -23,6 +23,8 @@ _STEPS = (15, 4)
 _LEAST_PASSES = 15
 # The time of a value on the host, and an estimate for a visit on a GPU, which makes one at a time too.
 _VALUE_SECONDS, _DEVICE_VISIT_SECONDS = 5e-10, 2e-6
+# That is for rows of about this many values, which a block takes in a few turns.
+_DEVICE_ENTRIES = 2048
 # A GPU's attempt ends after this long for each problem: about what conjugate gradients should take there.
 _MOST_DEVICE_SECONDS = 1.0
 # The intercept's share of a row's curvature. Its full share slowed sector's classes down by up to half.
@@ -31,7 +33,11 @@ _COUPLING = 0.05
 
 def _visit_seconds(features: LoadedFeatures) -> float:
     on_host = features.backend.profile.on_host
-    return _VALUE_SECONDS * (features.entries + _VISIT_WORK) if on_host else _DEVICE_VISIT_SECONDS
+    return (
+        _VALUE_SECONDS * (features.entries + _VISIT_WORK)
+        if on_host
+        else _DEVICE_VISIT_SECONDS * (1 + features.entries / _DEVICE_ENTRIES)
+    )
 
 
 def attempt_by_coordinates(

@@ -5,11 +5,15 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
+from ..settings import Deadline
+
 # Rounding can leave a Hessian slightly indefinite. A shift by these shares of its diagonal only damps a step.
 _SHIFTS = (1e-15, 1e-13, 1e-11, 1e-8, 1e-5, 1e-2, 1e1)
 # Conjugate gradients stop when one more, repeated as often as all so far, would gain under a share in this
 # range. The stiffer the system, the longer its plateaus.
 _LEAST_GAINS, _MOST_ITERATIONS = (1e-6, 0.1), 500
+# Even with no time left, so that a first step gives a usable model.
+_LEAST_ITERATIONS = 10
 # A feature's curvature is evened out beyond this many times its penalty's. That is LIBLINEAR's ratio.
 _EVENED_FROM = 100
 # With fewer curved rows than features, most eigenvalues are equal, and evening out would split them. It is
@@ -36,7 +40,7 @@ def by_cholesky(squares: np.ndarray, diagonals: np.ndarray, gradients: np.ndarra
 
 
 def by_conjugate_gradients(
-    times: Callable[[np.ndarray, np.ndarray], np.ndarray], ranks: np.ndarray,
+    times: Callable[[np.ndarray, np.ndarray], np.ndarray], ranks: np.ndarray, deadline: Deadline,
     own: np.ndarray, diagonals: np.ndarray, gradients: np.ndarray,
 ) -> np.ndarray:  # fmt: skip
     """Each Hessian is a diagonal plus a matrix, of at most that rank and with the diagonal `own`.
@@ -58,6 +62,7 @@ def by_conjugate_gradients(
         residuals -= lengths[:, None] * products
         gains += lengths * norms
         goes_on = (iteration * lengths * norms > least_gains[some] * gains) & (iteration < _MOST_ITERATIONS)
+        goes_on &= deadline.seconds_left > 0 or iteration < _LEAST_ITERATIONS
         if not goes_on.all():
             directions[some] = found
             if not goes_on.any():

@@ -8,6 +8,7 @@ from ...backends.linear_stages import LENGTHS
 
 # Each trial costs a wait, and on a cluster a message, so many lengths are tried at once.
 _FIRST = np.array([0, 1e-4, 1e-3, 0.005, 0.02, 0.05, 0.1, 0.18, 0.3, 0.45, 0.6, 0.8, 1, 1.4, 2.5, 6])
+_RISES = np.diff(_FIRST, prepend=0) * (_FIRST <= 1)  # times the slopes, these bound the rise up to 1
 _FINER, _SHORTER = np.linspace(0, 1, LENGTHS), np.append(0, np.geomspace(1e-14, 1, LENGTHS - 1))
 # A bracket will do if the slope rises over it by this share of the first, or is that near 0 at an end.
 _RISE, _NEAR = 0.5, 0.05
@@ -15,17 +16,18 @@ _MOST_TRIALS = 14
 
 
 def step_lengths(
-    slopes_at: Callable[[np.ndarray, np.ndarray], np.ndarray], is_full: np.ndarray
+    slopes_at: Callable[[np.ndarray, np.ndarray], np.ndarray], allowed: np.ndarray
 ) -> np.ndarray:
     """`slopes_at` takes some of the problems, at first all, and for each a row of rising lengths.
 
-    Those that are `is_full` take a length of 1.
+    A length of 1 is taken, without a search, if it raises the objective by less than is `allowed`.
     """
-    count = len(is_full)
+    count = len(allowed)
     some, lengths, steps = np.arange(count), _FIRST + np.zeros((count, 1)), np.zeros(count)
     for trial in range(_MOST_TRIALS):
         slopes, every = slopes_at(some, lengths), np.arange(len(some))
         if not trial:
+            is_full = np.vecdot(slopes, _RISES) < allowed
             first = np.where(is_full, 0, -slopes[:, 0])
         after = (slopes[:, 1:-1] < 0).sum(axis=1) + 1
         left, right = lengths[every, after - 1], lengths[every, after]

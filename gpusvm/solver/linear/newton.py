@@ -8,6 +8,7 @@ import numpy as np
 
 from ...backends.linear_stages import CURVED, GAP, LENGTHS, LOSS, MASS
 from ..batch import Primal
+from ..settings import Deadline
 from .directions import by_cholesky, by_conjugate_gradients
 from .line_search import step_lengths
 from .near import Iterate, NearSet, Screen, Sums
@@ -18,6 +19,8 @@ from .pieces import Piece, Pieces, Survey
 SQUARED_WIDTH = 0.5
 # Where no variable is curved, a free intercept takes this share of one variable's curvature.
 _LEAST_CURVATURE = 1e-6
+# A full step may raise the objective by this many times its size. More can take 1,000 steps to undo.
+_MOST_RISE = 10
 # A sum of β is kept if it is off by this share of Σ|β|: a hundredth of what SMO's certificate allows.
 _DRIFT_SHARE = 1e-9
 
@@ -43,10 +46,17 @@ class Newton:
     """With `has_matrix`, the Hessians are formed."""
 
     def __init__(
-        self, pieces: Pieces, survey: Survey, primal: Primal, penalty: Penalty, has_matrix: bool
+        self,
+        pieces: Pieces,
+        survey: Survey,
+        primal: Primal,
+        penalty: Penalty,
+        has_matrix: bool,
+        deadline: Deadline,
     ) -> None:
         self._pieces, self.is_squared, self._has_matrix = pieces, primal.is_squared, has_matrix
         self.penalty, self.is_l1, self._free = penalty, primal.is_l1, np.flatnonzero(penalty.is_free)
+        self._deadline = deadline
         totals = survey.totals if len(self._free) == 2 else survey.totals.sum(axis=1, keepdims=True)
         self._totals = totals[:, : len(self._free)]
         self._mean_costs = np.maximum(survey.costs.sum(1), np.finfo(float).tiny) / np.maximum(
@@ -110,7 +120,9 @@ class Newton:
             return self.ask(NearSet.curvature_times, screen, iterate, going[some], vectors)
 
         ranks = np.where(self.is_l1, np.inf, point.curved[going])  # a barrier repeats no eigenvalue
-        solve = by_cholesky if self._has_matrix else partial(by_conjugate_gradients, times, ranks)
+        solve = (
+            by_cholesky if self._has_matrix else partial(by_conjugate_gradients, times, ranks, self._deadline)
+        )
         directions = solve(curvature, diagonals, gradients * widths[:, None])
         constant = np.vecdot(self._totals[problems], directions[:, self._free])[:, None]
         moves = np.empty(len(going))
@@ -123,7 +135,8 @@ class Newton:
             return own + constant[some] - slopes[:, :LENGTHS] * discounts[some, None]
 
         # The first step with less smoothing keeps the curved variables curved, but only at full length.
-        lengths = step_lengths(slopes_at, (iterate.zones != iterate.widths)[going])
+        allowed = np.where(iterate.zones != iterate.widths, _MOST_RISE * np.abs(point.primal), -np.inf)
+        lengths = step_lengths(slopes_at, allowed[going])
         return (
             directions,
             lengths,

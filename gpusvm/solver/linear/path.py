@@ -27,6 +27,8 @@ _SURPRISE = 3
 # Below these shares of the first smoothing and of the objective, rounding takes over.
 _LEAST_SMOOTHING, _LEAST_DECREMENT = 1e-13, 1e-13
 _MOST_IDLE_STEPS = 8
+# A bound is the difference of two sums, which early on dwarf it. This share of them is allowed for rounding.
+_ROUNDINGS = 64 * UNIT_ROUNDOFF
 # After more steps than this, a problem's objective is certified on a gradient that is computed anew.
 _FRESH_STEPS = 4
 # A barrier adds about this share of the objective to the gap, as long as the costs rise.
@@ -65,7 +67,7 @@ class Path:
 
     @property
     def gaps(self) -> np.ndarray:
-        return np.maximum(self.primal - self.dual, 0) + 16 * UNIT_ROUNDOFF * np.abs(self.primal)
+        return np.maximum(self.primal - self.dual, 0) + _ROUNDINGS * np.abs(self.primal)
 
     def _must_stop(self, live: np.ndarray) -> np.ndarray:
         return (self.steps[live] >= self._goal.max_steps) | (self._idle_steps[live] >= _MOST_IDLE_STEPS)
@@ -123,7 +125,8 @@ class Path:
         """Which problems take no more steps on this screen, and which need no less smoothing."""
         primal, wanted = point.primal, self._goal.gap * np.abs(point.primal)
         # The far variables' β is feasible too, so the bound holds whatever their sides are now.
-        self.dual[live] = dual = np.fmax(self.dual[live], np.where(is_valid, primal - point.gap, -np.inf))
+        bounds = primal - point.gap - _ROUNDINGS * (np.abs(primal) + np.abs(point.gap))
+        self.dual[live] = dual = np.fmax(self.dual[live], np.where(is_valid, bounds, -np.inf))
         is_smooth, is_solved = point.smoothing_gap <= wanted / 3, is_valid & (primal - dual <= wanted)
         if self._goal.further:
             also_smooth, also_solved = self._goal.further(point)

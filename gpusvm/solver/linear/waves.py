@@ -20,7 +20,7 @@ from .pieces import Pieces, Survey
 from .screening import Screening
 
 # The steps aim this far under tol. That takes only a few more, and the weights err as the root of the gap.
-_AIM, _LEAST_AIM = 1e-2, 1e-14
+_AIM, _LEAST_AIM = 1e-2, 1e-13
 # The solver's own limit: five times LIBLINEAR's.
 _OWN_STEPS = 5000
 # Beyond this many weights, a factorisation takes longer than conjugate gradients do.
@@ -76,7 +76,7 @@ def solve_for_weights(
     discounts = _first_discounts(survey, shape)
     has_matrix = width <= _WIDEST_MATRIX and 16 * _MATRICES * width**2 <= shape.room
     newton, waves = (
-        Newton(pieces, survey, shape.primal, penalty, has_matrix),
+        Newton(pieces, survey, shape.primal, penalty, has_matrix, settings.deadline),
         _waves(survey, shape, has_matrix),
     )
     weights, smoothing, reports = (
@@ -120,11 +120,11 @@ def _first_discounts(survey: Survey, shape: Shape) -> np.ndarray:
     counts = survey.counts.sum(axis=1)
     stiffness = survey.costs.sum(axis=1) / np.maximum(counts, 1) * shape.norm
     if shape.primal.is_l1:
-        stiffness = survey.sizes * math.sqrt(shape.norm / shape.entries) * _SOFT / _SOFT_FOR_L1
+        stiffness = survey.sizes * math.sqrt(shape.norm / max(shape.entries, _TINY)) * _SOFT / _SOFT_FOR_L1
     may_be_hard = (
         (counts <= _HARD_PER_WEIGHT * shape.width) & ~survey.totals.any(axis=1) & (shape.groups == 1)
     )
-    return np.where(may_be_hard & (stiffness > 4 * _SOFT), _SOFT / stiffness, 1)
+    return np.where(may_be_hard & (stiffness > 4 * _SOFT), _SOFT / np.maximum(stiffness, _SOFT), 1)
 
 
 def _first_smoothing(survey: Survey, shape: Shape, discounts: np.ndarray) -> np.ndarray:
