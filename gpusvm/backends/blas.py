@@ -1,4 +1,4 @@
-"""Keeping the host's BLAS to one thread. Its thread count is global to the process."""
+"""The host's threads. BLAS, whose thread count is global to the process, is kept to one."""
 
 import os
 import threading
@@ -6,9 +6,17 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
+import joblib
 from threadpoolctl import ThreadpoolController
 
 _controller = cache(ThreadpoolController)
+
+
+@cache
+def thread_count() -> int:
+    """The cores that this process may use, or OMP_NUM_THREADS, which joblib and Dask set in workers."""
+    setting = os.environ.get("OMP_NUM_THREADS", "")
+    return int(setting) if setting.isdecimal() and int(setting) > 0 else joblib.cpu_count()
 
 
 class _Limit:

@@ -74,9 +74,25 @@ def test_it_is_the_exact_model_where_that_is_small_enough(model):
 def test_nu_at_its_limit_gives_the_exact_models_intercept(model):
     X, _, radii = rings(400)
     y = radii > np.quantile(radii, 0.75)
-    exact, restricted = clone(model).fit(X, y), clone(model).set_params(max_vectors=150).fit(X, y)
+    exact, restricted = clone(model).fit(X, y), clone(model).set_params(max_vectors=399).fit(X, y)
     expected = exact.decision_function(X)
-    np.testing.assert_allclose(restricted.decision_function(X), expected, atol=0.03 * np.ptp(expected))
+    np.testing.assert_allclose(restricted.decision_function(X), expected, atol=0.01 * np.ptp(expected))
+
+
+def test_a_rare_class_is_in_the_basis_and_a_weightless_row_is_not():
+    X, y = task(SVC(), 3000)
+    X[:20], y[:20], weights = X[:20] / 4 + 8, 2, np.arange(3000) < 2000
+    model = SVC(max_vectors=20, gamma=0.25).fit(X, y, weights)
+    assert (model.predict(X[:20]) == 2).all()
+    assert len(model.support_) == 20
+    assert model.support_.max() < 2000
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e9])
+def test_the_targets_unit_does_not_matter(unit):
+    X, y = task(SVR())
+    model = SVR(max_vectors=20, C=unit, epsilon=0.1 * unit, tol=1e-3 * unit).fit(X, y * unit)
+    np.testing.assert_allclose(model.predict(X) / unit, SVR(max_vectors=20).fit(X, y).predict(X), atol=1e-2)
 
 
 def test_no_more_rows_than_vectors_is_no_restriction():

@@ -6,22 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
-import joblib
 import numpy as np
 from llvmlite import ir
 from numba import types
 
+from ..blas import thread_count
 from .jit import inlined, intrinsic
 
 # Multiply-adds that take about as long as waking a thread.
 _WORTH_A_THREAD = 4e6
-
-
-@cache
-def thread_count() -> int:
-    """The cores that this process may use, or OMP_NUM_THREADS, which joblib and Dask set in workers."""
-    setting = os.environ.get("OMP_NUM_THREADS", "")
-    return int(setting) if setting.isdecimal() and int(setting) > 0 else joblib.cpu_count()
 
 
 @cache

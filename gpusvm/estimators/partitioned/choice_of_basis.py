@@ -11,7 +11,7 @@ from ...solver import Batch, Ending, Settings, TimeUp, TrainingData, solver_for
 from ...solver.linear.basis import Basis
 from ...solver.linear.pieces import Survey
 from ...solver.memory import MemoryPlan
-from .chunks import Chunks, Job, on_chunks
+from .chunks import Chunks, Job, on_chunks, ranks_in_strata
 from .partitions import Holder, Partition, gathered
 
 # In budgets of vectors: the rows of the first exact fit, and the support vectors at which the search ends.
@@ -19,10 +19,33 @@ from .partitions import Holder, Partition, gathered
 _FIRST_ROWS, _MOST_VECTORS = 4, 2
 # Each pass adds the rows that the last fit got most wrong. A few passes are usual.
 _MOST_PASSES = 30
+# The rows at a time whose ranks are held.
+_RANKED_ROWS = 1 << 14
 
 
-def sampled_rows(job: Job, count: int, seed: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(seed).choice(job.census.count, min(count, job.census.count), False))
+def _quotas(sizes: np.ndarray, count: int) -> np.ndarray:
+    """Each class's rows in a sample. Half of it goes to them equally, so that a rare class is in it."""
+    equal = np.minimum(sizes, max(count // (2 * len(sizes)), int(count >= len(sizes))))
+    left, rest = sizes - equal, min(count, sizes.sum()) - equal.sum()
+    return equal + np.diff(left.cumsum() * rest // max(left.sum(), 1), prepend=0)
+
+
+def _rows_of_ranks(number: int, part: Partition, job: Job, wanted: np.ndarray) -> np.ndarray:
+    """Ranks count the rows with a weight, class after class."""
+    sizes, found = job.census.weighted, [np.zeros(0, int)]
+    before = sizes.sum(axis=0).cumsum() - sizes[number:].sum(axis=0)
+    for first in range(0, len(part.y), _RANKED_ROWS):
+        rows = first + np.flatnonzero(part.weights[first : first + _RANKED_ROWS])
+        found.append(rows[np.isin(ranks_in_strata(job.outline.strata_of(part.y[rows]), before), wanted)])
+    return job.census.firsts[number] + np.concatenate(found)
+
+
+def sampled_rows(partitions: Holder, job: Job, count: int, seed: int) -> np.ndarray:
+    """The same rising rows, however they are partitioned."""
+    random, sizes = np.random.default_rng(seed), job.census.weighted.sum(axis=0)
+    draws = zip(sizes.cumsum() - sizes, sizes, _quotas(sizes, count), strict=True)
+    ranks = np.concatenate([first + random.choice(size, quota, False) for first, size, quota in draws])
+    return np.concatenate(partitions.map(_rows_of_ranks, job, ranks))
 
 
 def _with_totals(batch: Batch, totals: np.ndarray) -> Batch | None:
@@ -72,7 +95,7 @@ class ExactSearch:
     def support(self, budget: int, seed: int) -> np.ndarray | None:
         """The exact model's support vectors, or None if they seem to be more than `budget`."""
         job, chunks = self._job, self._chunks
-        rows = sampled_rows(job, _FIRST_ROWS * budget, seed)
+        rows = sampled_rows(self._partitions, job, _FIRST_ROWS * budget, seed)
         for _ in range(_MOST_PASSES):
             part = gathered(self._partitions, job.census, rows)
             try:

@@ -99,15 +99,22 @@ class _Station:
 _stations = WeakValueDictionary[tuple[int, str], _Station]()
 
 
+def ranks_in_strata(strata: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """Each row's number in its stratum, which has `before` in earlier runs. These are added to `before`."""
+    order, counts = np.argsort(strata, kind="stable"), np.bincount(strata, minlength=len(before))
+    ranks = np.empty(len(strata), int)
+    ranks[order] = np.arange(len(strata)) + (before - counts.cumsum() + counts).repeat(counts)
+    before += counts
+    return ranks
+
+
 def _folds(strata: np.ndarray, before: np.ndarray, job: Job) -> np.ndarray:
-    """Of rows with a weight, of which `before` of each stratum are in earlier runs.
+    """Of rows with a weight. `before` is as for `ranks_in_strata`.
 
     A stratum's rows take turns, from a random start in each round. So it matters not where the runs are cut.
     """
     pattern = np.array([0, 1, SPARE] if job.folds == 2 else range(job.folds))
-    order, counts = np.argsort(strata, kind="stable"), np.bincount(strata, minlength=len(before))
-    ranks = np.empty(len(strata), int)
-    ranks[order] = np.arange(len(strata)) + (before - counts.cumsum() + counts).repeat(counts)
+    ranks = ranks_in_strata(strata, before)
     starts = (
         scrambled(scrambled(ranks // len(pattern) * math.pi + strata * math.e + job.fold_seed) / 2**64) >> 40
     )
@@ -138,8 +145,7 @@ class Chunks:
         folds, before = np.full(len(y), RARE, np.int8), job.census.weighted[: self._number].sum(axis=0)
         for _, run in self._runs(job.basis):
             rows = run.start + np.flatnonzero(weights[run])
-            folds[rows] = _folds(strata := job.outline.strata_of(y[rows]), before, job)
-            before += np.bincount(strata, minlength=len(before))
+            folds[rows] = _folds(job.outline.strata_of(y[rows]), before, job)
         return folds
 
     def _runs(self, basis: Basis | None) -> Iterator[tuple[Matrix, slice]]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from ...prediction import Decoder, Expansion, Model
 from ...problems import scales_and_intercepts
 from ...solver import Batch, Deadline, Ending, Primal, Settings, Solution
 from ...solver.linear.basis import Basis
-from ...solver.linear.newton import Point
+from ...solver.linear.batches import is_within_tol
 from ...solver.linear.pieces import Piece, Survey
 from ...solver.linear.waves import Shape, Weighted, goal_of, solve_for_weights
 from ...solver.memory import TooLarge, host_budget
@@ -31,7 +31,7 @@ from .choice_of_basis import ExactSearch, sampled_rows
 from .chunks import Chunks, Job, on_chunks
 from .partitions import Holder, Partition, gathered, take_census
 
-# A kernel estimator's tol is a violation in the targets' units. Its relative gap is held to this as well.
+# A kernel estimator's tol is a violation in the targets' units. Its relative gap is held to this.
 _MOST_GAP = 1e-3
 # β's total stays under its limit by this share of one row's, and by ten times the drift that is allowed.
 _ROW_SHARE, _LEAST_SHARE = 1e-3, 1e-8
@@ -139,7 +139,7 @@ class PartitionedFit:
                 partitions, chunks, job, self._survey(chunks), kernel, self._backend, settings
             )
             if (rows := search.support(budget, self._seed)) is None:
-                rows = sampled_rows(job, budget, self._seed)
+                rows = sampled_rows(partitions, job, budget, self._seed)
         if (needed := 8 * _BASIS_MATRICES * len(rows) ** 2) > 2 * self._room:
             raise TooLarge.of(
                 f"A basis of {len(rows):,} vectors", needed, 2 * self._room, "lower max_vectors"
@@ -158,8 +158,11 @@ class PartitionedFit:
         if basis := job.basis:
             width = entries = basis.width
             norm = (basis.transform[0, 0] or 1) ** -2  # the first pivot is the greatest
-            settings = replace(settings, tol=min(settings.tol, _MOST_GAP))
-            goal = replace(goal_of(settings), further=self._is_smooth_enough)
+            settings = replace(settings, tol=_MOST_GAP)
+            goal = replace(
+                goal_of(settings),
+                further=partial(is_within_tol, self._settings.tol, template.by_margin, width, norm),
+            )
         shape = Shape(template.primal or Primal(), template.groups, width, entries, norm, self._room)
         found = solve_for_weights(_HeldPieces(chunks), survey, shape, settings, goal)
         require_a_model(Ending(found.reports["ending"].max()))
@@ -185,12 +188,6 @@ class PartitionedFit:
             no_margins=int(np.count_nonzero(scales[:outputs] == 0)),
         )
         return outcome, decoder
-
-    def _is_smooth_enough(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
-        """The smoothing is the violation that the solution has."""
-        intercepts = point.iterate.weights[:, -self._template.groups :]
-        tol = self._settings.tol * (np.abs(margin_of(intercepts)) if self._template.by_margin else 1)
-        return point.iterate.widths <= tol, np.ones(len(intercepts), bool)
 
     def _as_two_variables(self, survey: Survey, found: Weighted) -> tuple[Batch, Solution]:
         """Each problem with a variable for each side, which is all that its scale and intercept depend on."""

@@ -66,6 +66,17 @@ def solve(data: TrainingData, batch: Batch, settings: Settings) -> Solution:
     return Solution(np.zeros(0), held_out, found.reports, found.history, weights)
 
 
+def is_within_tol(
+    tol: float, by_margin: bool, width: int, norm: float, point: Point
+) -> tuple[np.ndarray, np.ndarray]:
+    """For `Goal.further`. A violation is the smoothing, and what w − Σβ·x adds on a row of that `norm`."""
+    weights = point.iterate.weights
+    allowed = tol * (np.abs(margin_of(weights[:, width:])) if by_margin else 1)
+    residuals = weights[:, :width] - point.pulls[:, :width]
+    is_solved = np.vecdot(residuals, residuals) * norm <= (allowed / 8) ** 2
+    return point.iterate.widths <= allowed / 2, is_solved & np.isfinite(point.gap)
+
+
 def gains_from_start(data: TrainingData, batch: Batch) -> np.ndarray:
     """Which problems SMO would take longer over than `started` does."""
     if not data.is_linear or (width := data.X.shape[1]) > _MOST_FEATURES:
@@ -81,15 +92,8 @@ def started(data: TrainingData, batch: Batch, settings: Settings) -> tuple[Batch
     some, steps = batch.take(chosen), np.zeros(len(batch), int)
     features, pieces, shape = _as_pieces(data, some, Primal())
 
-    def is_within_tol(point: Point) -> tuple[np.ndarray, np.ndarray]:
-        """The violation is the smoothing, and what the rest of w − Σβ·x adds at either extreme."""
-        weights, width = point.iterate.weights, features.width
-        tol = settings.tol * (np.abs(margin_of(weights[:, width:])) if batch.by_margin else 1)
-        residuals = weights[:, :width] - point.pulls[:, :width]
-        is_solved = np.vecdot(residuals, residuals) * shape.norm <= (tol / 8) ** 2
-        return point.iterate.widths <= tol / 2, is_solved & np.isfinite(point.gap)
-
-    goal = Goal(_START_GAP, START_STEPS, is_within_tol)
+    further = partial(is_within_tol, settings.tol, batch.by_margin, shape.width, shape.norm)
+    goal = Goal(_START_GAP, START_STEPS, further)
     found = solve_for_weights(
         pieces, pieces.total(Piece.survey), shape, replace(settings, progress=None), goal
     )

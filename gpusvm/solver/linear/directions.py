@@ -1,14 +1,18 @@
 """Newton's direction: by Cholesky's method where the Hessian is small, and by conjugate gradients if not."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy.linalg import lapack
 
+from ...backends.blas import thread_count
 from ..settings import Deadline
 
 # Rounding can leave a Hessian slightly indefinite. A shift by these shares of its diagonal only damps a step.
 _SHIFTS = (1e-15, 1e-13, 1e-11, 1e-8, 1e-5, 1e-2, 1e1)
+# The sum of the widths' cubes from which factorisations take ten times as long as starting threads.
+_WORTH_THREADS = 1e8
 # Conjugate gradients stop when one more, repeated as often as all so far, would gain under a share in this
 # range. The stiffer the system, the longer its plateaus.
 _LEAST_GAINS, _MOST_ITERATIONS = (1e-6, 0.1), 500
@@ -28,14 +32,22 @@ def by_cholesky(squares: np.ndarray, diagonals: np.ndarray, gradients: np.ndarra
     diagonals = np.maximum(own, 0) + diagonals
     own[:] = diagonals * (1 + _SHIFTS[0])
     directions = np.zeros_like(gradients)
-    for problem, matrix in enumerate(squares):
+
+    def solve(problem: int) -> None:
         for shift in _SHIFTS[1:]:
             # LAPACK's lower form is twice as quick as its upper.
-            _, direction, failed_at = lapack.dposv(matrix, gradients[problem], lower=True)
+            factor, failed_at = lapack.dpotrf(squares[problem], lower=True, clean=False)
             if not failed_at:
-                directions[problem] = -direction
-                break
+                directions[problem] = -lapack.dpotrs(factor, gradients[problem], lower=True)[0]
+                return
             own[problem] = diagonals[problem] * (1 + shift)
+
+    if len(squares) > 1 and squares.size * squares.shape[1] >= _WORTH_THREADS:
+        with ThreadPoolExecutor(thread_count()) as pool:
+            list(pool.map(solve, range(len(squares))))
+    else:
+        for problem in range(len(squares)):
+            solve(problem)
     return directions
 
 

@@ -7,7 +7,7 @@ from .pieces import Survey
 
 # These gave the least work on the benchmark's data, and none is sharp.
 # In a row's values: the rest of a variable's work, and the work from which sampling and screening pay.
-_VARIABLE_WORK, _LEAST_SAMPLED, _LEAST_SCREENED = 15, 4e5, 2e6
+_VARIABLE_WORK, _LEAST_SAMPLED, _LEAST_SCREENED = 15, 1.2e6, 1.2e6
 # The first sample has this many variables, and this many for each weight. The next has that many times more.
 _FIRST_SAMPLE, _SAMPLE_PER_WEIGHT, _GROWTH = 1500, 8, 6
 # Variables are near within this many times the way that the last stage moved them.

@@ -28,7 +28,7 @@ _WIDEST_MATRIX = 2048
 # A problem holds this many Hessians, and this many vectors of weights, at once.
 _MATRICES, _VECTORS = 4, 24
 # A larger wave gains nothing.
-_WAVE_BYTES = 128 << 20
+_WAVE_BYTES = 400 << 20
 # A margin may be hard up to this many variables for each weight. Costs then start where a row's own β moves
 # its gradient by at most that many units, or for L1 where the greatest pull is about that many strengths.
 _HARD_PER_WEIGHT, _SOFT, _SOFT_FOR_L1 = 8, 10, 1000
