@@ -23,7 +23,7 @@ _FACTORS, _FEW_STEPS = (4, 64), 2
 # A sample has given what it can when under this many variables for each weight are curved.
 _CURVED_PER_WEIGHT = 6
 # A screen has failed if the next finds the objective worse by this many times what was left to gain.
-_SURPRISE = 3
+_SURPRISE = 30
 # Below these shares of the first smoothing and of the objective, rounding takes over.
 _LEAST_SMOOTHING, _LEAST_DECREMENT = 1e-13, 1e-13
 _MOST_IDLE_STEPS = 8

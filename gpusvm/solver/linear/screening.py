@@ -11,7 +11,7 @@ _VARIABLE_WORK, _LEAST_SAMPLED, _LEAST_SCREENED = 15, 1.2e6, 1.2e6
 # The first sample has this many variables, and this many for each weight. The next has that many times more.
 _FIRST_SAMPLE, _SAMPLE_PER_WEIGHT, _GROWTH = 1500, 8, 6
 # Variables are near within this many times the way that the last stage moved them.
-_RADIUS_IN_MOVES = 3
+_RADIUS_IN_MOVES = 4
 # Screening again pays if it cuts the reach by this factor.
 _NARROWING = 4
 # It does not pay if over this share of the variables was curved.
