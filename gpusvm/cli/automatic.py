@@ -36,6 +36,8 @@ from .results import counted, print_json, print_table
 
 # Lines of `train` that the decisions and the score on untouched rows take the place of.
 _REPLACED_LINES = ("Target", "Preprocessing", "Held out")
+# A choice. Less time in the compiler is not worth a remark.
+_NOTICED_SECONDS = 0.5
 
 
 @dataclass
@@ -152,6 +154,7 @@ class AutomaticRun:
                 "held_out": [score._asdict() for score in choice.scores],
                 "held_out_rows": sum(tested.rows for tested in choice.tests),
                 "time_bound": choice.is_time_bound,
+                "compile_seconds": choice.compile_seconds,
                 "command": command,
             }
             print_json(figures | more)
@@ -161,7 +164,10 @@ class AutomaticRun:
             }
             first, *others = held_out_lines(choice)
             binds = ", which bound: more may give a better model" * choice.is_time_bound
-            ending = {"Time": f"{seconds:.1f} s of {self.max_time:g}{binds}", "Saved": self._output}
+            compiling = choice.compile_seconds if choice.compile_seconds >= _NOTICED_SECONDS else 0
+            more_time = f"; and {compiling:.1f} s to compile or load the solver" * bool(compiling)
+            spent = f"{seconds - compiling:.1f} s of {self.max_time:g}{binds}{more_time}"
+            ending = {"Time": spent, "Saved": self._output}
             rows = [*self._decisions().items(), *summary.items(), ("Held out", first)]
             rows += [*(("", line) for line in others), *ending.items()]
             print_table(row for row in rows if row[1] is not None)

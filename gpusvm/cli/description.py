@@ -94,6 +94,8 @@ def summary_fields(figures: dict[str, Any]) -> dict[str, str | None]:
     classes = figures["classes"]
     if classes is not None and (figures["multilabel"] or len(classes) > 2):
         settings.append("multi-label" if figures["multilabel"] else parameters.get("multiclass", "ovr"))
+    if weighting := parameters.get("class_weight"):
+        settings.append("balanced class weights" if weighting == "balanced" else "class weights")
     kind = [f"{kernel} kernel"] if kernel else _linear_settings(parameters)
     model = ", ".join([figures["estimator"], *kind, *settings])
     if figures["ending"] == "imported":
@@ -140,7 +142,11 @@ def _vectors_line(figures: dict[str, Any]) -> str | None:
 def _certificate_line(figures: dict[str, Any]) -> str:
     violation, gap, tol = figures["kkt_violation"], figures["duality_gap"], figures["parameters"]["tol"]
     if np.isnan(violation) and not np.isnan(gap):
-        line = f"duality gap {gap:.3g} (tol {tol:g} of the objective)"
+        primal = figures["primal_objective"]
+        share = abs((primal - figures["dual_objective"]) / primal) if primal else 0
+        # A restricted model's tol is in the scores' units, and does not bound this share.
+        bound = f"{share:.2g}" if figures["restricted"] else f"tol {tol:g}"
+        line = f"duality gap {gap:.3g} ({bound} of the objective)"
     elif figures["ending"] == "time limit":
         return "none: time ran out"
     else:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 import numpy as np
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
 from ..estimators.search.grid import GridSearchCV
@@ -19,7 +19,7 @@ from ..files.data.labels import as_inliers
 from ..files.models.input_schema import SVM_STEP
 from ..files.models.steps import svm_of
 from ..sklearn_compat import metric_takes_weights
-from ..tuning.goal import metric_for
+from ..tuning.goal import metric_for, positive_of, scoring_for
 from .checkpoint import fingerprint
 from .messages import say
 from .recipe import svm_keywords
@@ -29,15 +29,16 @@ from .training import Training
 
 class _Search(GridSearchCV):
     journal: Journal | None = None
+    metric: str  # the name of `scoring`
 
     def _routed(self, params: dict[str, Any]) -> tuple[dict[str, Any], ...]:
         """Weights count in the scores, whatever wraps the SVM and on every version of scikit-learn."""
         fit_params = {name: value for name, value in params.items() if name != "groups"}
         score_params = {}
-        if fit_params and metric_takes_weights(self.scoring):
+        if fit_params and metric_takes_weights(self.metric):
             (score_params["sample_weight"],) = fit_params.values()
         elif fit_params:
-            say("Note", f"{self.scoring} cannot use weights, so they count in training only")
+            say("Note", f"{self.metric} cannot use weights, so they count in training only")
         return fit_params, {"groups": params["groups"]}, score_params
 
     def _run(self, study: Study, trials: Iterable[Trial], count: int) -> TrialResults:
@@ -65,13 +66,22 @@ def cross_validated(
             raise ValueError("scoring a one-class model needs both inliers and outliers; check --target")
     elif outlier:
         raise click.UsageError("--outlier applies only to --estimator one-class.")
-    metric = metric_for(svm_of(model), data.y, metric)
+    svm, positive = svm_of(model), None
+    if is_classifier(svm) and (usual := positive_of(np.asarray(data.y), data.sample_weight)) is not None:
+        positive = usual if svm.pos_label is None else svm.pos_label
+    elif "pos_label" in recipe.parameters:
+        raise click.UsageError("--positive needs two classes.")
+    metric = metric_for(svm, data.y, metric, positive)
+    if positive is not None and svm.threshold is not None:  # in a fold, the other class may be the rarer
+        model = clone(model).set_params(**svm_keywords(model, pos_label=positive))
     search = _Search(
-        model, svm_keywords(model, **grid), scoring=metric, refit=False, n_jobs=jobs, return_train_score=True,
+        model, svm_keywords(model, **grid), scoring=scoring_for(metric, positive), refit=False, n_jobs=jobs,
+        return_train_score=True,
         cv=_splitter(model, data, folds, recipe.parameters.get("random_state", 0)),
     )  # fmt: skip
+    search.metric = metric
     if journal:
-        search.journal = Journal(journal, fingerprint(model, data, repr(search.cv), metric))
+        search.journal = Journal(journal, fingerprint(model, data, repr(search.cv), str(search.scoring)))
         if len(search.journal):
             say("Note", f"resuming with {counted(len(search.journal), 'finished fit')} from {journal}")
     weights = {} if data.sample_weight is None else svm_keywords(model, sample_weight=data.sample_weight)

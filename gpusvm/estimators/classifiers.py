@@ -90,7 +90,9 @@ class BaseClassifier(ClassifierMixin, DecidingSVM):
 
     def _rule(self, decoder: Any) -> ClassRule:
         side = decoder.thresholds.side if decoder.thresholds else 1
-        return ClassRule(self._calibrates, self._checked_threshold(), side)
+        return ClassRule(
+            self._calibrates, self._checked_threshold(), side, self.tol, getattr(self, "C", np.inf)
+        )
 
     def _thresholds(self, tally: Tally) -> Thresholds | None:
         """Still at 0."""

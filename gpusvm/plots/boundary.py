@@ -87,6 +87,10 @@ def decision_boundary(
     drawing.legend(ax, [*draw(ax, grid, points, y), *marks])
 
     lines = [drawing.model_title(svm) + _margin_width(svm)]
+    if hasattr(svm, "threshold_"):
+        lines.append(
+            f"Classes change at the threshold ({drawing.literal(svm.threshold)}), not at a score of 0"
+        )
     if X.shape[1] > 2:
         fidelity = plane.fidelity(model, X, answers)
         agrees = f"R² = {fidelity:.2f} against" if is_regressor(svm) else f"matches {fidelity:.0%} of"

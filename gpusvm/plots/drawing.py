@@ -78,4 +78,6 @@ def model_title(svm: Any) -> str:
     settings = [f"{symbol} = {parameters[key]:.3g}" for key, symbol in symbols.items() if key in parameters]
     if isinstance(name, str) and kernel is not None and "gamma" in kernel.parameter_names():
         settings.append(f"γ = {svm.gamma_:.3g}")
+    if svm.model_.is_restricted:
+        settings.append(f"restricted to {len(svm.model_.support):,} vectors")
     return ", ".join([type(svm).__name__, f"{literal(getattr(name, '__name__', name))} kernel", *settings])

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..files.data.dataset import Dataset
-from ..solver import Deadline, TimeUp
+from ..files.errors import quoted
+from ..sklearn_compat import metric_needs_probabilities
+from ..solver import Deadline, TimeUp, overrides, overriding
 from .fitting import SURE_ROWS, Fit, Growth, fit_in_time
-from .goal import Goal, metric_for
+from .goal import Goal, metric_for, positive_of
 from .held_out import HeldOutScore, Tested, held_out_score
 from .job import Job
 from .rows import FOLDS, Split, part_of, sampling_order, splits_of
@@ -23,6 +25,8 @@ _SEARCH_SHARE, _RESERVED_SHARE = 0.5, 0.06
 _MOST_HELD_OUT = 10_000
 # With fewer, a fold of a fold has a row or two.
 _LEAST_ROWS = 25
+# One for each fold of a search, after up to two are held out.
+_LEAST_OF_A_CLASS = FOLDS + 2
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Choice:
     tests: list[Tested]
     scores: list[HeldOutScore]
     is_time_bound: bool
+    compile_seconds: float = 0.0  # beyond the time that was allowed
 
     @property
     def is_of_sample(self) -> bool:
@@ -47,9 +52,23 @@ def goal_for(data: Dataset, is_regression: bool, metric: str | None, probability
     if metric is None:
         return goal
     svm = Setting("svr", None).svm() if is_regression else Setting("svc", None).svm(probability=probability)
+    if goal.classes is not None and (positive := positive_of(y, data.sample_weight)) is not None:
+        goal = replace(goal, classes=goal.classes[np.argsort(goal.classes == positive)])
     metric_for(svm, goal.coded(y), metric)
+    if goal.class_count > 2 and metric_needs_probabilities(metric):
+        _require_each_class_in_each_fold(y, metric)
     decides = goal.decision_metric if metric in ("roc_auc", "average_precision") else None
     return replace(goal, metric=metric, reason="as asked", decision_metric=decides)
+
+
+def _require_each_class_in_each_fold(y: np.ndarray, metric: str) -> None:
+    classes, counts = np.unique(y, return_counts=True)
+    if counts.min() < _LEAST_OF_A_CLASS:
+        raise ValueError(
+            f"--metric {metric} needs every class in every fold, which takes {_LEAST_OF_A_CLASS} rows of each, "
+            f"and {quoted(classes[counts.argmin()])} has {counts.min()}; merge it with another class, "
+            "or use balanced_accuracy"
+        )
 
 
 def _divided(data: Dataset, has_classes: bool, seed: int, most: int) -> tuple[Dataset, list[Split]]:
@@ -65,7 +84,15 @@ def sample_of(data: Dataset, has_classes: bool, seed: int, rows: int) -> Dataset
 
 
 def choose(job: Job, data: Dataset, deadline: Deadline) -> Choice:
+    """The clock stands still while loops are compiled, which says nothing of what a fit costs."""
     seconds = deadline.seconds_left
+    from ..backends.cpu.compile_time import timing_compiler
+
+    with timing_compiler(overrides().clock) as compiler, overriding(clock=compiler.other_time):
+        return replace(_choose(job, data, seconds), compile_seconds=compiler.seconds)
+
+
+def _choose(job: Job, data: Dataset, seconds: float) -> Choice:
     searching, training = Deadline(_SEARCH_SHARE * seconds), Deadline((1 - _RESERVED_SHARE) * seconds)
     is_small = data.n_rows <= SURE_ROWS
     shuffled, splits = _divided(data, job.has_classes, job.seed, FOLDS if is_small else 1)

@@ -254,3 +254,21 @@ def test_dask_arrays():
     assert_share(metrics.recall_score(NEW_Y, predicted, pos_label="left"), 0.9, 220, 1400)
     detector = OneClassSVM(false_alarm_rate=0.05, max_vectors=20).fit(rows)
     assert_share(np.mean(detector.predict(new).compute() < 0), 0.05, 800, 5200)
+
+
+@pytest.mark.parametrize("svm", [SVC(kernel="linear"), SVC(max_vectors=5), LinearSVC(loss="hinge")], ids=repr)
+def test_a_constant_model_promises_nothing(svm, device):
+    rare = np.arange(200) % 8 == 0
+    svm = clone(svm).set_params(device=device)
+    with pytest.raises(ValueError, match=r"constant.*class_weight='balanced'"):
+        clone(svm).set_params(threshold="recall=0.8").fit(X[:200], rare)
+    svm.set_params(probability=True, threshold="f1").fit(X[:200], rare)
+    chances = svm.predict_proba(NEW[:100])[:, 1]
+    assert np.ptp(chances) < 1e-6
+    assert chances[0] == pytest.approx(1 / 8, abs=0.01)
+    assert svm.predict(NEW[:100]).all()
+
+
+def test_small_scores_are_not_taken_for_noise():
+    svm = LinearSVC(C=1e-7, threshold="recall=0.8").fit(X, y)
+    assert_share(metrics.recall_score(NEW_Y, svm.predict(NEW), pos_label="left"), 0.8, 200, 1400)

@@ -49,6 +49,8 @@ def train(
 
     if (metric or outlier) and not cv:
         raise click.UsageError("--metric and --outlier score the folds of --cv; give that too.")
+    if "pos_label" in recipe.parameters and not (cv or "threshold" in recipe.parameters):
+        raise click.UsageError("--positive names the class that --threshold or --cv is for; give that too.")
     training = Training(recipe, path, reading, output, scheduler, needs_all_rows=bool(cv or sample))
     if sample:
         has_classes = recipe.estimator.endswith("svc") and getattr(training.data.y, "ndim", 0) == 1

@@ -148,7 +148,7 @@ _OPTIONS: dict[str, Decorator] = {
         "--positive",
         "pos_label",
         metavar="LABEL",
-        help="The class that --threshold is for. [default: 1, true or yes, or else the rarer]",
+        help="The class that --threshold and --metric are for. [default: 1, true or yes, or else the rarer]",
     ),
     "false_alarm_rate": _number(
         "false_alarm_rate", "For one-class: the share of new normal rows to call outliers, such as 0.01."
@@ -190,6 +190,4 @@ def _recipe(estimator: str = "svc", scale: str | None = None, *, classes: bool, 
         raise click.UsageError(f"--loss of --estimator {estimator} is {' or '.join(_LOSSES[estimator])}.")
     if loss == "hinge" and parameters.get("penalty") == "l1":
         raise click.UsageError("--penalty l1 needs --loss squared-hinge.")
-    if "pos_label" in parameters and "threshold" not in parameters:
-        raise click.UsageError("--positive names the class that --threshold is for; give that too.")
     return recipe

@@ -16,6 +16,10 @@ from .rule import Findings, Rule
 _CONVENTIONS = ((0, 1), (-1, 1), ("false", "true"), ("no", "yes"), ("n", "y"), ("negative", "positive"))
 _METRIC = re.compile(r"accuracy|balanced_accuracy|mcc|f\d{1,3}(\.\d+)?")
 _TARGET = re.compile(r"(precision|recall) *>?= *(\d*\.?\d+)")
+# Choices. A fit may leave rows that belong on the margin as far from it as its tol, up to the usual one.
+_MOST_NOISE = 1e-3
+# Real scores shrink with C times the rows' weight. Under this share of that, the rows' terms have cancelled.
+_CANCELLED = 1e-6
 
 
 def _spelling(label: Any) -> str | float:
@@ -104,6 +108,8 @@ class ClassRule(Rule):
     has_probabilities: bool
     threshold: Goal | float | None
     side: int  # the sign of the decision values that favour the positive class
+    tol: float = 0.0
+    C: float = np.inf
 
     @property
     def folds(self) -> int | None:
@@ -111,12 +117,31 @@ class ClassRule(Rule):
         return None if self.has_probabilities else 5
 
     def findings(self, held_out: HeldOut, outputs: int) -> Findings:
-        found = {"sigmoids": fit_sigmoids(held_out, outputs)} if self.has_probabilities else {}
+        held_out, is_constant = self._without_noise(held_out, outputs)
+        found = {"is_constant": is_constant}
+        if self.has_probabilities:
+            found["sigmoids"] = fit_sigmoids(held_out, outputs)
         if isinstance(self.threshold, Goal):
             with np.errstate(divide="ignore", invalid="ignore"):
                 cuts = [_Cuts(rows, self.side).best(self.threshold) for rows in held_out.by_output(outputs)]
             found |= {name: np.array([cut[name] for cut in cuts]) for name in cuts[0]}
         return found
+
+    def _without_noise(self, held_out: HeldOut, outputs: int) -> tuple[HeldOut, np.ndarray]:
+        """And which outputs are constant, though they have rows of both sides.
+
+        Where the hinge loss is least at w = 0, every row is on one margin. What tells their values apart is
+        then the solver's error, which differs from fold to fold.
+        """
+        owners, values = held_out.owners, held_out.decisions
+        counts = np.maximum(np.bincount(owners, minlength=outputs), 1)
+        margins = np.where(np.bincount(owners, values, outputs) > 0, 1.0, -1.0)[owners]
+        distances = np.sqrt(np.bincount(owners, (values - margins) ** 2, outputs) / counts)
+        reach = self.C * np.maximum(np.bincount(owners, held_out.weights, outputs), np.finfo(float).tiny)
+        is_constant = distances < np.minimum(min(self.tol, _MOST_NOISE), _CANCELLED * reach)
+        members = np.bincount(owners, held_out.targets > 0, outputs)
+        held_out = held_out._replace(decisions=np.where(is_constant[owners], margins, values))
+        return held_out, is_constant & (members > 0) & (members < counts)
 
     def finished(
         self, decoder: ClassDecoder, intercepts: np.ndarray, found: Findings
@@ -125,7 +150,7 @@ class ClassRule(Rule):
         if thresholds is None or self.threshold is None:
             return replace(decoder, sigmoids=sigmoids), intercepts
         if isinstance(self.threshold, Goal):
-            self._require_reached(self.threshold, found["reachable"], decoder)
+            self._require_reached(self.threshold, found, decoder)
             rates = np.column_stack([found["precision"], found["recall"]])
             thresholds = replace(thresholds, values=found["threshold"], rates=rates)
         elif sigmoids is None:
@@ -135,12 +160,19 @@ class ClassRule(Rule):
             thresholds = replace(thresholds, values=(self.side * logit(self.threshold) - offsets) / slopes)
         return replace(decoder, sigmoids=sigmoids, thresholds=thresholds), intercepts
 
-    def _require_reached(self, goal: Goal, reachable: np.ndarray, decoder: ClassDecoder) -> None:
+    def _require_reached(self, goal: Goal, found: Findings, decoder: ClassDecoder) -> None:
+        reachable = np.where(found["is_constant"], -np.inf, found["reachable"])
         if goal.least is None or reachable[worst := int(reachable.argmin())] >= goal.least:
             return
         whose = f"label {worst}"
         if decoder.is_binary:
             whose = f"the class {decoder.classes.tolist()[self.side > 0]!r}"
+        if found["is_constant"][worst]:
+            raise ValueError(
+                f"A {goal.name} of {goal.least:g} cannot be set for {whose}: the model is constant, with "
+                "scores that differ by less than the fit's accuracy. Use class_weight='balanced', the "
+                "squared hinge loss of a linear model, or a higher C with scaled features."
+            )
         cure = "give more rows of it" if goal.name == "recall" else "train a better model, or on more rows"
         raise ValueError(
             f"A {goal.name} of {goal.least:g} is out of reach for {whose}: the held-out rows support at most "

@@ -12,14 +12,12 @@ from sklearn import model_selection
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, ParameterSampler, check_cv
-from sklearn.utils import indexable
 
 from ...sklearn_compat import check_parameters, has_callbacks, params_for_rows, results_table, routed_params
 from ..interval_wrappers import OffersIntervals
-from ..targets import host_array
 from .evaluators import Scoring, metrics_by_name
 from .runner import converged, run_trials, warn_of_no_batching
-from .splits import numbered_splits
+from .splits import numbered_splits, splittable, splittable_params
 from .study import Candidate, Study, Trial, TrialResults, svms_within
 from .validation import in_order
 
@@ -64,7 +62,7 @@ class _BatchedSearch(OffersIntervals, BaseEstimator):
             warn_of_no_batching("callbacks follow each fit. Leave them out; verbose=1 shows progress")
             super().fit(X, y, **params)
         else:
-            self._fit_in_batches(X, host_array(y), params)
+            self._fit_in_batches(X, y, splittable_params(params))
         self.best_on_edge_ = self._edges()
         if self.verbose:
             for name, side in self.best_on_edge_.items():
@@ -89,7 +87,7 @@ class _BatchedSearch(OffersIntervals, BaseEstimator):
         return routed_params(self, params)
 
     def _fit_in_batches(self, X: Any, y: Any, params: dict[str, Any]) -> None:
-        X, y = indexable(X, y)
+        X, y, _ = splittable(X, y)
         fit_params, split_params, score_params = self._routed(params_for_rows(X, params))
         scoring = Scoring(
             self.estimator, self.scoring, X, score_params, self.error_score, self.return_train_score

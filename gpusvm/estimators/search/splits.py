@@ -5,8 +5,24 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.utils import indexable
 
 from ...sklearn_compat import take_rows
+from ..partitioned.blocks import is_dask
+from ..targets import host_array
+
+
+def by_position(values: Any) -> Any:
+    """A Dask frame or series cannot give rows by their position, so it is brought into memory."""
+    return values.compute() if is_dask(values) and hasattr(values, "index") else values
+
+
+def splittable(X: Any, y: Any, groups: Any = None) -> list[Any]:
+    return indexable(by_position(X), by_position(host_array(y)), by_position(groups))
+
+
+def splittable_params(params: dict[str, Any] | None) -> dict[str, Any]:
+    return {name: by_position(value) for name, value in (params or {}).items()}
 
 
 def rows_of(values: Any, rows: np.ndarray) -> Any:

@@ -9,14 +9,13 @@ import numpy as np
 from sklearn import get_config, model_selection
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv
-from sklearn.utils import check_random_state, indexable
+from sklearn.utils import check_random_state
 
 from ...sklearn_compat import check_arguments, row_count, shuffled_within_groups
-from ..targets import host_array
 from .evaluators import Predicting, Result, Scoring
 from .grouping import ROUTED_METADATA, gains_from_batching
 from .runner import converged, run_trials, warn_of_no_batching
-from .splits import Split, numbered_splits
+from .splits import Split, numbered_splits, splittable, splittable_params
 from .study import Candidate, Study, Trial, TrialResults, svms_within
 
 #: As many as a search may have fits. The p-value is then as fine as 1e-6.
@@ -53,7 +52,7 @@ def _run(
     estimator: Any, X: Any, params: dict[str, Any] | None, evaluator: Scoring | Predicting,
     splits: Iterable[Split], count: int, n_jobs: int | None, verbose: int,
 ) -> TrialResults:  # fmt: skip
-    study = Study([Candidate(clone(estimator), {})], X, params or {}, evaluator)
+    study = Study([Candidate(clone(estimator), {})], X, splittable_params(params), evaluator)
     return run_trials(study, (Trial(0, split) for split in splits), count, n_jobs, verbose)
 
 
@@ -65,7 +64,7 @@ def cross_validate(
     return_indices: bool = False, error_score: str | float = np.nan,
 ) -> dict[str, Any]:  # fmt: skip
     """`sklearn.model_selection.cross_validate`. The key "converged" says which fits were certified."""
-    X, y = indexable(X, host_array(y))
+    X, y, groups = splittable(X, y, groups)
     cv = check_cv(cv, y, classifier=is_classifier(estimator))
     evaluator = Scoring(estimator, scoring, X, {}, error_score, return_train_score, return_estimator)
     pairs = list(cv.split(X, y, groups))
@@ -110,7 +109,7 @@ def cross_val_predict(
     method: str = "predict",
 ) -> Any:  # fmt: skip
     """`sklearn.model_selection.cross_val_predict`."""
-    X, y = indexable(X, host_array(y))
+    X, y, groups = splittable(X, y, groups)
     pairs = list(check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, groups))
     tested = np.concatenate([test for _, test in pairs])
     if not np.array_equal(np.sort(tested), np.arange(row_count(X))):
@@ -135,7 +134,7 @@ def permutation_test_score(
     """`sklearn.model_selection.permutation_test_score`, with the same permutations for the same seed."""
     if n_permutations > MOST_PERMUTATIONS:
         raise ValueError(f"n_permutations is {n_permutations:,}, and the limit is {MOST_PERMUTATIONS:,}.")
-    X, y, groups = indexable(X, host_array(y), groups)
+    X, y, groups = splittable(X, y, groups)
     cv, random = check_cv(cv, y, classifier=is_classifier(estimator)), check_random_state(random_state)
     evaluator, folds = Scoring(estimator, scoring, X, {}), cv.get_n_splits(X, y, groups)
 

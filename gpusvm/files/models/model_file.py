@@ -27,9 +27,11 @@ def save(model: Any, path: FilePath) -> None:
     """Write a fitted model, whole or not at all.
 
     It is an estimator, alone or in a Pipeline after a TableEncoder, an imputer and scalers. A regressor or
-    its pipeline may be in a TransformedTargetRegressor with a scaler.
+    its pipeline may be in a TransformedTargetRegressor with a scaler. Of an `AutoSVM` or a search, the
+    model that it chose is written.
     """
     check_is_fitted(model)
+    model = getattr(model, "best_estimator_", model)
     steps = steps_of(model)
     parts = [*(_stored(step, model) for step in steps[:-1]), stored_svm(steps[-1])]
     for part, step in zip(parts, steps, strict=True):
