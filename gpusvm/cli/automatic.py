@@ -12,7 +12,6 @@ import click
 
 from ..estimators.classifiers import SVC
 from ..estimators.progress import status_display
-from ..files.atomic import STDOUT, check_output
 from ..files.data.dataset import Dataset
 from ..files.data.labels import as_classes, as_kind
 from ..files.data.options import ReadOptions
@@ -24,15 +23,16 @@ from ..files.models.model_file import save
 from ..matrices import dense_if_cheap
 from ..solver import Deadline
 from ..tuning.automatic import choose, goal_for
-from ..tuning.columns import read_without_refused
+from ..tuning.columns import left_out, read_without_refused
 from ..tuning.decisions import decisions_of, held_out_lines
 from ..tuning.goal import is_quantity
 from ..tuning.job import Job
 from .description import describe, summary_fields
-from .inputs import data_paths, report_reading, require_device
+from .inputs import report_reading, require_device
 from .messages import Exit, flag
 from .recipe import Recipe
 from .results import counted, print_json, print_table
+from .training import model_path
 
 # Lines of `train` that the decisions and the score on untouched rows take the place of.
 _REPLACED_LINES = ("Target", "Preprocessing", "Held out")
@@ -57,12 +57,7 @@ class AutomaticRun:
     reading: ReadOptions
 
     def __post_init__(self) -> None:
-        if self.output == STDOUT:
-            raise click.UsageError("A model is saved to a file, not to standard output.")
-        name = Path(self.path).stem if Path(self.path).suffix in (".gz", ".bz2", ".xz") else self.path
-        name = Path(name).resolve().name if Path(name).is_dir() else name
-        self._output = self.output or f"{Path(name).stem}.gpusvm"
-        check_output(self._output, data_paths(self.path, self.reading))
+        self._output = model_path(self.path, self.reading, self.output)
         require_device(self.device)
         self._data, self._schema = self._read()
         job = self._job(self._data, self._schema)
@@ -139,7 +134,7 @@ class AutomaticRun:
         target, filled = self._schema.target, self._data.filled_rows
         decisions = {
             "Target": target and quoted(target) + ("" if self.reading.target else ", the last column"),
-            "Set aside": ", ".join(self._set_aside),
+            "Set aside": ", ".join(self._set_aside + left_out(self._schema, self.reading)),
             "Gaps": filled and f"filled with the training mean, in {counted(filled, 'row')}",
         }
         return {topic: text for topic, text in decisions.items() if text} | decisions_of(self._choice)

@@ -22,6 +22,16 @@ from .results import print_fields, print_json
 from .streaming import streamed
 
 
+def model_path(path: str, reading: ReadOptions, output: str | None) -> str:
+    """Where the model of the data at `path` may be saved."""
+    if output == STDOUT:
+        raise click.UsageError("A model is saved to a file, not to standard output.")
+    name = Path(path).stem if Path(path).suffix in (".gz", ".bz2", ".xz") else path
+    name = Path(name).resolve().name if Path(name).is_dir() else name  # "." has a name too
+    check_output(output := output or f"{Path(name).stem}.gpusvm", data_paths(path, reading))
+    return output
+
+
 class Training:
     """A training file's data, the model to fit on it, and the place to save that."""
 
@@ -29,13 +39,8 @@ class Training:
         self, recipe: Recipe, path: str, reading: ReadOptions, output: str | None,
         scheduler: str | None = None, needs_all_rows: bool = True,
     ) -> None:  # fmt: skip
-        if output == STDOUT:
-            raise click.UsageError("A model is saved to a file, not to standard output.")
-        name = Path(path).stem if Path(path).suffix in (".gz", ".bz2", ".xz") else path
-        name = Path(name).resolve().name if Path(name).is_dir() else name  # "." has a name too
-        self.recipe, self.output = recipe, output or f"{Path(name).stem}.gpusvm"
-        self.inputs = data_paths(path, reading)
-        check_output(self.output, self.inputs)
+        self.recipe, self.inputs = recipe, data_paths(path, reading)
+        self.output = model_path(path, reading, output)
         require_device(recipe.parameters.get("device"))
         self._streamed = table = streamed(recipe, path, reading, scheduler, needs_all_rows)
         self.data, self.schema = (table.summary, table.schema) if table else recipe.read(path, reading)

@@ -15,13 +15,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from ..matrices import checked_matrix
-from ..prediction import Model
+from ..prediction import Decoder, Model
 from ..prediction.evaluation import is_ready_for_weights
 from ..problems import Tasks
 from ..sklearn_compat import Interval, check_parameters
 from ..solver import Batch, Deadline, Ending, Primal, Progress, Settings
 from .assembly import Outcome, assemble
 from .attributes import FittedAttributes
+from .decisions.rule import Rule
 from .endings import require_a_model, unconverged_message
 from .growing_samples import Solved
 from .outline import Outline, Tally
@@ -40,7 +41,7 @@ from .workers import placement
 
 
 class BaseSVM(FittedAttributes, BaseEstimator):
-    """A subclass stores its parameters, and gives `_checked_y`, `_outline` and `_formulate`."""
+    """A subclass stores its parameters, and gives `_checked_y`, `_outline`, `_formulate` and `_rule`."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "tol": [Interval(Real, 0.0, None, closed="neither")],
@@ -155,12 +156,18 @@ class BaseSVM(FittedAttributes, BaseEstimator):
         plan = Plan(
             outline.weighted(outline.task_set(rows, targets, weights)), self._formulate, gamma,
             outline.decoder, outline.variables_per_row, is_primal=self._primal is not None,
+            rule=self._rule(outline.decoder),
         )  # fmt: skip
+        plan.rule.require_rows(len(plan.task_set.rows))
         if not self._holds_out:
             return plan
         by_row = np.zeros(inputs.count)
         by_row[rows] = weights
         return plan.calibrated(by_row, self._random())
+
+    def _rule(self, decoder: Decoder) -> Rule:
+        """How a fit ends. `decoder` is that of its outline."""
+        raise NotImplementedError
 
     @property
     def _holds_out(self) -> bool:

@@ -16,7 +16,6 @@ from ..problems import Tasks
 from ..sklearn_compat import Interval, StrOptions
 from ..solver import Batch
 from .base import BaseSVM
-from .decisions.estimator import DecidingSVM
 from .decisions.thresholds import ClassRule, Goal, usual_positive
 from .kernel_base import C_RANGE, NU_RANGE, KernelSVM
 from .outline import Outline, Tally
@@ -33,7 +32,7 @@ def _wants_probabilities(estimator: "BaseClassifier") -> bool:
     return True
 
 
-class BaseClassifier(ClassifierMixin, DecidingSVM):
+class BaseClassifier(ClassifierMixin, BaseSVM):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseSVM._parameter_constraints,
         # "deprecated" is scikit-learn's default, and arrives with its estimators' `get_params()`.

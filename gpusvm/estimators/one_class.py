@@ -11,14 +11,13 @@ from ..prediction import Decoder, OutlierDecoder
 from ..problems import Tasks
 from ..sklearn_compat import Interval
 from ..solver import Batch
-from .decisions.estimator import DecidingSVM
 from .decisions.false_alarms import FalseAlarmRule
 from .decisions.rule import Rule
 from .kernel_base import NU_RANGE, KernelSVM
 from .outline import Outline, Tally
 
 
-class OneClassSVM(OutlierMixin, KernelSVM, DecidingSVM):
+class OneClassSVM(OutlierMixin, KernelSVM):
     """Novelty detection: `sklearn.svm.OneClassSVM`, with the further parameters of `SVC`.
 
     `false_alarm_rate` moves `offset_`, so that this share of new rows like the training rows are outliers.

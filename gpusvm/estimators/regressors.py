@@ -13,7 +13,6 @@ from ..sklearn_compat import Interval
 from ..solver import Batch
 from .assembly import Outcome
 from .base import BaseSVM
-from .decisions.estimator import DecidingSVM
 from .decisions.intervals import IntervalRule
 from .decisions.rule import Rule
 from .kernel_base import C_RANGE, NU_RANGE, KernelSVM
@@ -35,7 +34,7 @@ def _wants_intervals(estimator: "BaseRegressor") -> bool:
     return True
 
 
-class BaseRegressor(RegressorMixin, DecidingSVM):
+class BaseRegressor(RegressorMixin, BaseSVM):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseSVM._parameter_constraints,
         "intervals": ["boolean"],

@@ -20,6 +20,16 @@ class FileError(ValueError):
         self.path = path
 
 
+class UnusableColumn(FileError):
+    """A column that says nothing as it is, so that a model is better without it."""
+
+    IDENTIFIER, DATE = "an identifier", "a date or a time"
+
+    def __init__(self, problem: str, column: str = "", kind: str = "") -> None:
+        super().__init__(problem)  # the defaults let it be unpickled
+        self.column, self.kind = column, kind
+
+
 @contextmanager
 def reading(path: FilePath) -> Iterator[None]:
     """Name `path` in what the block refuses or cannot open. Any other exception is a bug, and passes."""

@@ -65,8 +65,8 @@ def _require_each_class_in_each_fold(y: np.ndarray, metric: str) -> None:
     classes, counts = np.unique(y, return_counts=True)
     if counts.min() < _LEAST_OF_A_CLASS:
         raise ValueError(
-            f"--metric {metric} needs every class in every fold, which takes {_LEAST_OF_A_CLASS} rows of each, "
-            f"and {quoted(classes[counts.argmin()])} has {counts.min()}; merge it with another class, "
+            f"--metric {metric} needs every class in every fold, which takes {_LEAST_OF_A_CLASS} rows of "
+            f"each, and {quoted(classes[counts.argmin()])} has {counts.min()}; merge it with another class, "
             "or use balanced_accuracy"
         )
 

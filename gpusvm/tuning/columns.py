@@ -1,21 +1,32 @@
 """Setting aside the columns that a table's reader refuses as identifiers or dates."""
 
-import re
-import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
 from ..files.data.options import ReadOptions
-from ..files.errors import FileError, quoted
+from ..files.data.schema import Schema
+from ..files.errors import UnusableColumn, quoted
 
 Read = TypeVar("Read")
 
-# A refusal names its cure. Those of other faults, such as a typing error among numbers, are for the user.
-_REFUSAL = re.compile(
-    r"(?:(?P<identifier>looks like an identifier)|is a date or a time;).* --ignore "
-    r"""(?P<name>(?:'[^']*'|"'")+|[^\s,]+(?:,[^\s,]+)*)(?:, or --\w+ (?P=name) to train on it)?$"""
-)
+
+def _refusal_behind(error: BaseException | None) -> UnusableColumn | None:
+    """A reader raises it anew with the file's name, and an encoder with its own parameters' names."""
+    while error is not None and not isinstance(error, UnusableColumn):
+        error = error.__context__
+    return error
+
+
+def left_out(schema: Schema, options: ReadOptions) -> list[str]:
+    """The columns that the reader dropped unasked, each with its reason."""
+    known = {schema.target, schema.id_column, *schema.label_names, *(one.name for one in schema.columns)}
+    stated = {options.weight_column, options.group_column, *options.ignore}
+    return [
+        f"{quoted(name)} (row labels, or empty)"
+        for position, name in enumerate(schema.file_columns, 1)
+        if name not in known | stated and str(position) not in stated
+    ]
 
 
 def read_without_refused(
@@ -30,12 +41,11 @@ def read_without_refused(
         try:
             return read(options), options, reasons
         except ValueError as error:
-            refusal = error if isinstance(error, FileError) else error.__context__  # as an encoder raises it
-            found = _REFUSAL.search(str(refusal))
-            if not found or (name := shlex.split(found["name"])[0]) in (*options.ignore, options.id_column):
+            found = _refusal_behind(error)
+            if not found or (name := found.column) in (*options.ignore, options.id_column):
                 raise
-        reasons.append(f"{quoted(name)} ({'an identifier' if found['identifier'] else 'a date or a time'})")
-        if found["identifier"] and options.id_column is None:
+        reasons.append(f"{quoted(name)} ({found.kind})")
+        if found.kind == found.IDENTIFIER and options.id_column is None:
             options = replace(options, id_column=name)
         else:
             options = replace(options, ignore=(*options.ignore, name))

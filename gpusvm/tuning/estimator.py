@@ -28,7 +28,7 @@ from ..files.models.input_schema import ENCODER_STEP
 from ..sklearn_compat import Interval, StrOptions, check_parameters
 from ..solver import Deadline
 from .automatic import choose, goal_for
-from .columns import read_without_refused
+from .columns import left_out, read_without_refused
 from .decisions import decisions_of, held_out_lines
 from .goal import Goal, is_quantity
 from .job import Job
@@ -140,7 +140,8 @@ class AutoSVM(BaseEstimator):
         steps = partial(_matrix_steps, sparse.issparse(X))
         if is_frame(X):
             labels = None if is_regression else data.y
-            encoder, _, set_aside = read_without_refused(partial(_encoder_of, X, labels), ReadOptions())
+            encoder, options, set_aside = read_without_refused(partial(_encoder_of, X, labels), ReadOptions())
+            set_aside += left_out(encoder.schema_, options)
             steps = partial(_table_steps, encoder)
         job = Job(
             self._goal(data, is_regression), steps, scales,

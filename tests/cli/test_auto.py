@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from numba.core import event
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, make_blobs, make_circles
 from sklearn.metrics import average_precision_score
@@ -210,7 +211,7 @@ def test_a_frame_gives_a_model_to_save(tmp_path, device, override):
     X, y = table.drop(columns="left"), table["fee"] > 70
     model = gpusvm.AutoSVM(max_time=1, probability=True, device=device).fit(X, y)
     assert model.decisions_["Set aside"] == "'customer' (an identifier), 'joined' (a date or a time)"
-    gpusvm.save(model.best_estimator_, tmp_path / "model")
+    gpusvm.save(model, tmp_path / "model")
     later = X.drop(columns=["customer", "joined"]).iloc[:, ::-1]
     assert np.array_equal(gpusvm.load(tmp_path / "model").predict_proba(later), model.predict_proba(X))
     assert model.score(X, y) > 0.9
@@ -264,3 +265,25 @@ def excuses(estimator):
 def test_estimator_check(estimator, check, monkeypatch):
     monkeypatch.setattr(automatic, "_LEAST_ROWS", 10_000)  # searches would take minutes over all the checks
     check(estimator)
+
+
+def test_compiling_is_not_charged_and_row_numbers_are_reported(run, clock, monkeypatch):
+    def compiling(*arguments, real=automatic.Search):
+        with event.trigger_event("numba:compiler_lock"):
+            clock.now[0] += 100
+        return real(*arguments)
+
+    monkeypatch.setattr(automatic, "Search", compiling)
+    X, y = make_circles(ROWS, noise=0.2, factor=0.5, random_state=0)
+    pd.DataFrame({"row": range(ROWS), "a": X[:, 0], "b": X[:, 1], "y": y}).to_csv("a.csv", index=False)
+    report = run("auto a.csv --max-time 50 --json").json
+    assert not report["time_bound"]
+    assert report["compile_seconds"] == pytest.approx(100)
+    assert report["decisions"]["Set aside"] == "'row' (row labels, or empty)"
+
+
+def test_log_loss_names_a_class_that_is_too_small():
+    X, y = make_blobs(60, centers=2, random_state=0)
+    y[0] = 2
+    with pytest.raises(ValueError, match=r"every class in every fold.*has 1;"):
+        gpusvm.AutoSVM(scoring="neg_log_loss", probability=True).fit(X, y)

@@ -6,7 +6,7 @@ import shlex
 import numpy as np
 
 from gpusvm.files.data.columns import plain_name
-from gpusvm.files.errors import FileError, quoted
+from gpusvm.files.errors import FileError, UnusableColumn, quoted
 
 MIN_ROWS_TO_JUDGE = 10  # in fewer, any column's values may all differ
 
@@ -53,9 +53,11 @@ def _sorts(numbers: np.ndarray, target: np.ndarray) -> bool:
 
 def identifier_error(column: str, keep_option: str) -> FileError:
     name = shlex.quote(column)
-    return FileError(
+    return UnusableColumn(
         f"column {quoted(column)} looks like an identifier, with a new value in most rows; "
-        f"use --id-column {name} or --ignore {name}, or {keep_option} {name} to train on it"
+        f"use --id-column {name} or --ignore {name}, or {keep_option} {name} to train on it",
+        column,
+        UnusableColumn.IDENTIFIER,
     )
 
 

@@ -10,7 +10,7 @@ from gpusvm.files.data.dataset import Dataset
 from gpusvm.files.data.labels import as_kind
 from gpusvm.files.data.missing import filled, resolve_missing
 from gpusvm.files.data.options import ReadOptions
-from gpusvm.files.data.reading import _in_trained_shape
+from gpusvm.files.data.reading import in_trained_shape
 from gpusvm.files.data.schema import Schema
 from gpusvm.files.data.source import DataFile
 from gpusvm.files.errors import FileError, FilePath, reading
@@ -22,7 +22,7 @@ def read_numbered(
     """The rows, and their numbers as messages count them: from 1, with those that were left out."""
     chunks, first = [], 1
     with reading(path), DataFile(path, options, schema, labelled) as source:
-        for raw in _in_trained_shape(source, schema):
+        for raw in in_trained_shape(source, schema):
             # The numbers travel as groups, so that they are dropped with their rows.
             raw = replace(raw, groups=np.arange(first, first + raw.n_rows))
             if not labelled and schema.columns and not raw.sparse:

@@ -78,7 +78,7 @@ def read_chunks(
         policy = "fill"
     with reading(path), DataFile(path, options, schema, labelled) as source:
         rows_read = rows_kept = 0
-        for raw in _in_trained_shape(source, schema):
+        for raw in in_trained_shape(source, schema):
             chunk = resolve_missing(raw, schema, policy, rows_read + 1)
             rows_read, rows_kept = rows_read + raw.n_rows, rows_kept + chunk.n_rows
             if raw.y is not None and raw.y[:1].size != (wanted := len(schema.label_names) or 1):
@@ -109,7 +109,7 @@ def require_applicable_options(source: DataFile) -> None:
             )
 
 
-def _in_trained_shape(source: DataFile, schema: Schema) -> Iterator[Dataset]:
+def in_trained_shape(source: DataFile, schema: Schema) -> Iterator[Dataset]:
     """Check the width, and expand sparse rows for a model trained on dense ones: its scaler may need that."""
     step = rows_per_chunk(schema.n_features)
     for block, _ in _read(source):

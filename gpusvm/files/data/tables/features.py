@@ -22,15 +22,15 @@ from gpusvm.files.data.options import ReadOptions
 from gpusvm.files.data.schema import Column, Schema
 from gpusvm.files.data.tables.cells import Cells
 from gpusvm.files.data.tables.matrix import feature_matrix
-from gpusvm.files.errors import FileError, quoted
+from gpusvm.files.errors import FileError, UnusableColumn, quoted
 
 # A dense row takes at most 1 KB, or ten times the memory of its cells. Wider ones are sparse.
 _DENSE_FEATURES, _DENSE_FEATURES_PER_COLUMN = 128, 10
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum):?")
 # Text that stands for a quantity, whose order and distances one-hot encoding would silently throw away.
 _QUANTITIES = {
-    "is a date or a time": r"^[0-9]{1,4}([-/.][0-9]{1,2}[-/.]| \pL{3,9} |:[0-9]{2}:)[0-9]{1,4}([ T.].*)?$",
-    "is not a plain number": r"^[-(]?\p{Sc}? ?-?\p{Nd}[\p{Nd}.,' ]*(%|\p{Sc}|\)|-|°.?| \pL[\pL/]{0,3})?$",
+    UnusableColumn.DATE: r"^[0-9]{1,4}([-/.][0-9]{1,2}[-/.]| \pL{3,9} |:[0-9]{2}:)[0-9]{1,4}([ T.].*)?$",
+    "not a plain number": r"^[-(]?\p{Sc}? ?-?\p{Nd}[\p{Nd}.,' ]*(%|\p{Sc}|\)|-|°.?| \pL[\pL/]{0,3})?$",
 }
 
 
@@ -100,11 +100,12 @@ def _learn_numbers(cells: Cells, target: np.ndarray | None, *, is_first: bool) -
     if (flags := cells.flags()) is not None:
         return flags
     distinct = pc.unique(cells.text().take(words))
-    for problem, pattern in _QUANTITIES.items():
+    for kind, pattern in _QUANTITIES.items():
         if pc.all(pc.match_substring_regex(distinct, pattern)).as_py():
-            raise cells.error(
-                words[0], f"{problem}; write plain numbers, or use --categorical {name} or --ignore {name}"
+            error = cells.error(
+                words[0], f"is {kind}; write plain numbers, or use --categorical {name} or --ignore {name}"
             )
+            raise UnusableColumn(str(error), cells.name, kind) if kind == UnusableColumn.DATE else error
     if len(words) >= MIN_ROWS_TO_JUDGE and len(distinct) > 0.9 * len(words):
         raise identifier_error(cells.name, "--categorical")
     return None
