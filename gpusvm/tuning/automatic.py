@@ -21,6 +21,8 @@ from .setting import Setting
 
 # Choices. Of the time, the search may take the first share, and the second is kept for scoring and saving.
 _SEARCH_SHARE, _RESERVED_SHARE = 0.5, 0.06
+# The first grids may take this share, since without them no RBF model is tried.
+_GRID_SHARE = 0.8
 # A score on more rows than this is no more use, and the rows are missed in training.
 _MOST_HELD_OUT = 10_000
 # With fewer, a fold of a fold has a row or two.
@@ -95,6 +97,7 @@ def choose(job: Job, data: Dataset, deadline: Deadline) -> Choice:
 def _choose(job: Job, data: Dataset, seconds: float) -> Choice:
     searching, training = Deadline(_SEARCH_SHARE * seconds), Deadline((1 - _RESERVED_SHARE) * seconds)
     is_small = data.n_rows <= SURE_ROWS
+    limits = (training, training) if is_small else (searching, Deadline(_GRID_SHARE * seconds))
     shuffled, splits = _divided(data, job.has_classes, job.seed, FOLDS if is_small else 1)
     if shuffled.n_rows < _LEAST_ROWS or not splits:
         found = Findings(default_settings(job, data)[0])
@@ -107,14 +110,14 @@ def _choose(job: Job, data: Dataset, seconds: float) -> Choice:
         # Small data is all held out in turn, each time after a search of its own. It is quick to train.
         for train, test in splits:
             pool = part_of(shuffled, train)
-            latest = Search(job, pool, training if is_small else searching).run()
+            latest = Search(job, pool, *limits).run()
             if (is_cut_short := latest.is_cut_short) and tests:
                 break
             found, growth = latest, Growth(job, pool, data.n_rows, training)
             fit = growth.largest_fit(job.finished(found.best))
             trained = part_of(pool, np.arange(fit.rows))
             tests.append(Tested(fit.model, job.goal, trained, part_of(shuffled, test)))
-        if is_small and not (is_cut_short := (latest := Search(job, shuffled, training).run()).is_cut_short):
+        if is_small and not (is_cut_short := (latest := Search(job, shuffled, *limits).run()).is_cut_short):
             found, fit = latest, fit._replace(setting=job.finished(latest.best))
         metrics = filter(None, (job.goal.metric, job.goal.decision_metric))
         scores = [held_out_score(tests, metric) for metric in metrics]

@@ -95,7 +95,7 @@ class _Sample:
     """
 
     def __init__(self, job: Job, data: Dataset, deadline: Deadline) -> None:
-        self._job, self._deadline, self.rows = job, deadline, data.n_rows
+        self._job, self.deadline, self.rows = job, deadline, data.n_rows
         self.prepared = cache(lambda scale: job.prepared(data, scale))
         most = max(math.ceil(FOLDS * _VALIDATED_ROWS / data.n_rows), _LEAST_FOLDS)
         self.splits = splits_of(data, job.has_classes, most)
@@ -105,7 +105,7 @@ class _Sample:
         settings = list(dict.fromkeys(settings))
         for scale in self._job.scales:
             if new := [s for s in settings if s.scale == scale and s not in self.scored]:
-                with abandoned_at(self._deadline):
+                with abandoned_at(self.deadline):
                     scores = zip(new, self._scores(new, scale), strict=True)
                     self.scored |= {one: Scored(one, self.rows, by_fold) for one, by_fold in scores}
         return [self.scored[setting] for setting in settings]
@@ -161,8 +161,9 @@ def _rounded(value: float) -> float:
 class Search:
     """Of rows in their sampling order. The clock only ever ends it, and changes none of its steps."""
 
-    def __init__(self, job: Job, data: Dataset, deadline: Deadline) -> None:
-        self._job, self._data, self._deadline = job, data, deadline
+    def __init__(self, job: Job, data: Dataset, deadline: Deadline, for_grids: Deadline) -> None:
+        """The first grids may go on until `for_grids`: one that is cut short gives no setting at all."""
+        self._job, self._data, self._deadline, self._for_grids = job, data, deadline, for_grids
         self._defaults = default_settings(job, data)
         self._found = Findings(self._defaults[0])
         self._opening_seconds = 0.0  # of scoring the two leaders on the last sample
@@ -193,10 +194,11 @@ class Search:
                 found.sizes += (size,)
                 self._opening_seconds = before - self._deadline.seconds_left
             else:
-                self._first = sample
+                self._first, sample.deadline = sample, self._for_grids
                 found.linear = sample.best_of(self._grid(self._defaults[0]))
                 found.sizes = (size,)
                 found.rbf = self._start(sample, self._grid(self._defaults[1]))
+                sample.deadline = self._deadline
             self._improve(sample, is_last=size == self._data.n_rows)
         finally:
             found.fits += len(sample.scored) * len(sample.splits)

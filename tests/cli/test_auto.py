@@ -287,3 +287,13 @@ def test_log_loss_names_a_class_that_is_too_small():
     y[0] = 2
     with pytest.raises(ValueError, match=r"every class in every fold.*has 1;"):
         gpusvm.AutoSVM(scoring="neg_log_loss", probability=True).fit(X, y)
+
+
+def test_the_first_grids_may_outlast_the_search(clock, monkeypatch):
+    def slow_grid(*arguments):
+        clock.now[0] = 30
+        return {name: values[::3] for name, values in default_grid(*arguments).items()}
+
+    monkeypatch.setattr("gpusvm.tuning.search.default_grid", slow_grid)
+    model = gpusvm.AutoSVM(max_time=50).fit(*make_circles(ROWS, noise=0.2, factor=0.5, random_state=0))
+    assert model.decisions_["Choice"].startswith("RBF")
