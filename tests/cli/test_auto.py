@@ -114,9 +114,9 @@ def test_no_search_or_fit_sees_the_rows_that_score_it(monkeypatch, rng):
     X, groups = rng.normal(size=(60, 3)), np.arange(60) // 2
     X[:, 0], searched, tested = groups, [], []
 
-    def searching(job, data, deadline, real=automatic.Search):
+    def searching(job, data, *deadlines, real=automatic.Search):
         searched.append(set(data.X[:, 0]))
-        return real(job, data, deadline)
+        return real(job, data, *deadlines)
 
     def testing(model, goal, trained, data, real=automatic.Tested):
         assert not set(data.X[:, 0]) & (searched[-1] | set(trained.X[:, 0]))

@@ -18,3 +18,13 @@ def test_folds_are_scored_for_the_positive_class(run, metric, option, positive):
     folds = StratifiedKFold(3, shuffle=True, random_state=0).split(x, y)
     expected = cross_val_score(gpusvm.LinearSVC(), x[:, None], y == positive, scoring=metric, cv=folds)
     assert report["cross_validation"]["test_scores"] == pytest.approx(expected)
+
+
+def test_reports_name_a_threshold_weights_and_a_restriction(run):
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    np.savez("a.npz", X=X, y=X[:, 0] > 0)
+    lines = run("train a.npz --max-vectors 5 --threshold 0.5 --class-weight balanced").stdout
+    assert "balanced class weights" in lines
+    assert "of the objective), for the restricted problem" in lines
+    assert "(tol" not in lines
+    assert "Predictions go by the threshold" in run("inspect a.gpusvm a.npz").stdout

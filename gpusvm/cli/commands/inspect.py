@@ -81,6 +81,10 @@ def inspect(
     )
     if by_case:
         _print_cases(by_case["cases"], by_case["worst_rows"])
+        if figures["parameters"].get("threshold") is not None:
+            click.echo(
+                "\nCases and slack go by a score of 0, as training does. Predictions go by the threshold."
+            )
     if output:
         click.echo(f"Wrote {counted(len(cases), 'row')} to {output}", err=True)
 
