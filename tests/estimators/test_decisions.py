@@ -272,3 +272,12 @@ def test_a_constant_model_promises_nothing(svm, device):
 def test_small_scores_are_not_taken_for_noise():
     svm = LinearSVC(C=1e-7, threshold="recall=0.8").fit(X, y)
     assert_share(metrics.recall_score(NEW_Y, svm.predict(NEW), pos_label="left"), 0.8, 200, 1400)
+
+
+@pytest.mark.parametrize(("lead", "is_constant"), [(0.05, True), (2, False)])
+def test_one_fold_with_a_faint_slope_does_not_hide_a_constant_model(lead, is_constant):
+    targets = np.where(np.arange(100) % 4, -1.0, 1.0)
+    values = -1 + 1e-6 * X[:100, 0] + lead * (targets > 0) * (np.arange(100) < 20)
+    rule = ClassRule(False, Goal.parse("recall=0.8"), 1, 1e-3, 1.0)
+    found = rule.findings(HeldOut(np.zeros(100, int), targets, np.ones(100), values), 1)
+    assert found["is_constant"].tolist() == [is_constant]

@@ -20,6 +20,8 @@ _TARGET = re.compile(r"(precision|recall) *>?= *(\d*\.?\d+)")
 _MOST_NOISE = 1e-3
 # Real scores shrink with C times the rows' weight. Under this share of that, the rows' terms have cancelled.
 _CANCELLED = 1e-6
+# In margins. Scores that spread further come from a real model, such as one of a few categories.
+_FAINT_SLOPE = 0.1
 
 
 def _spelling(label: Any) -> str | float:
@@ -138,7 +140,12 @@ class ClassRule(Rule):
         margins = np.where(np.bincount(owners, values, outputs) > 0, 1.0, -1.0)[owners]
         distances = np.sqrt(np.bincount(owners, (values - margins) ** 2, outputs) / counts)
         reach = self.C * np.maximum(np.bincount(owners, held_out.weights, outputs), np.finfo(float).tiny)
-        is_constant = distances < np.minimum(min(self.tol, _MOST_NOISE), _CANCELLED * reach)
+        noise = np.minimum(min(self.tol, _MOST_NOISE), _CANCELLED * reach)
+        # A fold or two may find a faint slope that the model lacks, so most rows of the other class decide.
+        is_other = margins * held_out.targets < 0
+        stranded = np.bincount(owners, is_other & (np.abs(values - margins) < noise[owners]), outputs)
+        is_mostly = (2 * stranded > np.bincount(owners, is_other, outputs)) & (distances < _FAINT_SLOPE)
+        is_constant = (distances < noise) | is_mostly
         members = np.bincount(owners, held_out.targets > 0, outputs)
         held_out = held_out._replace(decisions=np.where(is_constant[owners], margins, values))
         return held_out, is_constant & (members > 0) & (members < counts)
