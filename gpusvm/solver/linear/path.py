@@ -26,7 +26,8 @@ _CURVED_PER_WEIGHT = 6
 _SURPRISE = 30
 # Below these shares of the first smoothing and of the objective, rounding takes over.
 _LEAST_SMOOTHING, _LEAST_DECREMENT = 1e-13, 1e-13
-_MOST_IDLE_STEPS = 8
+# A problem stops after this many steps of a stage that gain under that share of the goal.
+_MOST_IDLE_STEPS, _IDLE_SHARE = 8, 1e-3
 # A bound is the difference of two sums, which early on dwarf it. This share of them is allowed for rounding.
 _ROUNDINGS = 64 * UNIT_ROUNDOFF
 # After more steps than this, a problem's objective is certified on a gradient that is computed anew.
@@ -92,6 +93,8 @@ class Path:
                 number, places, self.weights[live], lengths, newton.widths(last), newton.widths(smoothing)
             )
             point = newton.evaluate(screen, iterate, smoothing, self.discounts[live])
+            # Just after less smoothing, β may be out of bounds. Otherwise it gives a valid bound, unless on a
+            # sample. The objective is known only where no far variable can have crossed.
             is_plain, sees_all = last == smoothing, np.isinf(screen.reaches[places])
             is_valid = is_plain & np.isinf(self._screening.samples[live])
             is_known = is_valid & sees_all & (number <= _FRESH_STEPS) if number else is_valid
@@ -132,7 +135,7 @@ class Path:
             also_smooth, also_solved = self._goal.further(point)
             is_smooth, is_solved = is_smooth & also_smooth, is_solved & also_smooth & also_solved
         has_arrived, has_overflowed = is_solved | self._must_stop(live), ~np.isfinite(primal)
-        self.primal[live[is_known]] = primal[is_known]
+        self.primal[live[is_known | has_overflowed]] = primal[is_known | has_overflowed]
         self.is_done[live] = (has_arrived & is_known) | has_overflowed
         return has_arrived | has_overflowed, is_smooth
 
@@ -141,6 +144,7 @@ class Path:
         return np.abs(point.primal[places]) * self.weights.shape[1] / self._screening.samples[live]
 
     def _expect(self, point: Point, live: np.ndarray, is_plain: np.ndarray, may_fail: np.ndarray) -> None:
+        """Note the worst objective that the next screen should find."""
         left = self._sampling_noise(point, slice(None), live) + self._goal.gap * np.abs(point.primal)
         worst = point.primal + _SURPRISE * (left + point.smoothing_gap + point.discount_gap)
         self._worst_expected[live[is_plain & may_fail]] = worst[is_plain & may_fail]
@@ -161,9 +165,8 @@ class Path:
     ) -> np.ndarray:
         """After a step: a larger sample, higher costs or less smoothing. Returns which need a new screen."""
         size, gaps, left = np.abs(point.primal[places]), point.gap[places], point.smoothing_gap[places]
-        self._idle_steps[live] += (gains <= max(_LEAST_DECREMENT, 1e-3 * self._goal.gap) * size) & ~(
-            gaps < self._least_gaps[live] / 2
-        )
+        gains_nothing = gains <= max(_LEAST_DECREMENT, _IDLE_SHARE * self._goal.gap) * size
+        self._idle_steps[live] += gains_nothing & ~(gaps < self._least_gaps[live] / 2)
         self._least_gaps[live] = np.fmin(self._least_gaps[live], gaps)
         noise, curved = self._sampling_noise(point, places, live), point.curved[places]
         discounts, withheld = point.discounts[places], point.discount_gap[places]
@@ -184,11 +187,8 @@ class Path:
         begins = grows | sharpens | raises
         self._screening.begin_stage(begun := live[begins], curved[begins])
         self._screening.grow(live[grows])
-        self._first_steps[begun], self._idle_steps[begun], self._least_gaps[begun] = (
-            self.steps[begun],
-            0,
-            np.inf,
-        )
+        self._first_steps[begun] = self.steps[begun]
+        self._idle_steps[begun], self._least_gaps[begun] = 0, np.inf
         zones, near = point.iterate.zones[places], point.sums.near[places]
         return grows | (sharpens & self._screening.is_wasteful(live, zones, near, curved))
 
