@@ -1,5 +1,6 @@
 """Every kernel compiles for real GPUs, and keeps its variables in registers."""
 
+import os
 import re
 
 import pytest
@@ -10,6 +11,8 @@ from gpusvm.backends.cuda.launch import expression
 from tests.cuda.kernel_list import DEFAULT, instantiations
 from tests.nvrtc import compile_cubin, compile_cubins
 
+# The oldest card, and the H100. All four would take a sixth of the suite's time.
+ARCHITECTURES = [75, 80, 90, 120] if os.environ.get("GPUSVM_ALL_ARCHITECTURES") else [75, 90]
 SWEPT = [
     instantiations(Tuning(capacity=2048, smo_threads=threads, tile=tile, fill_tile=tile))
     for threads, tile in [(128, 4), (256, 8), (512, 8)]
@@ -25,7 +28,7 @@ def check(name, templates, architecture):
         assert "warning" not in report.log
 
 
-@pytest.mark.parametrize("architecture", [75, 80, 90, 120])
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("name", DEFAULT)
 def test_default_kernels_use_no_local_memory(name, architecture):
     check(name, DEFAULT[name], architecture)

@@ -179,7 +179,7 @@ def test_pieces_give_the_wholes_result_whatever_they_keep(fate, has_matrix, scre
             return super().total(*arguments)
 
     pieces, settings = Flaky(held), Settings(1e-4)
-    shape = waves.Shape(Primal(intercept_scale=1), 1, X.shape[1], X.shape[1], 1, 1e9)
+    shape = waves.Shape(Primal(intercept_scale=1), 1, X.shape[1], X.shape[1], 1, 1, 1e9)
     found = waves.solve_for_weights(
         pieces, pieces.total(Piece.survey), shape, settings, waves.goal_of(settings)
     )

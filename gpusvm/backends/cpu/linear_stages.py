@@ -27,6 +27,10 @@ def _sums(counter: np.ndarray, segments: np.ndarray, totals: np.ndarray, *argume
     row_sums.sums(counter, segments, totals, _places(), *arguments)
 
 
+def _slopes(counter: np.ndarray, segments: np.ndarray, totals: np.ndarray, *arguments: Any) -> None:
+    row_sums.slopes(counter, segments, totals, np.empty((3, row_sums.BLOCK)), *arguments)
+
+
 def _entries(points: Points) -> float:
     return points.values.size / max(points.norms.size, 1) + 1
 
@@ -119,7 +123,7 @@ class CpuLinearStages:
 
     def slopes(self, variables: Variables, jobs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         segments = _segments(jobs, _SEGMENT, variables)
-        return _summed(row_sums.slopes, segments, (LENGTHS + 1,), _ROW_WORK, variables, jobs, lengths)
+        return _summed(_slopes, segments, (LENGTHS + 1,), _ROW_WORK, variables, jobs, lengths)
 
     def descend(
         self, points: Points, variables: Variables, jobs: np.ndarray, weights: np.ndarray

@@ -249,33 +249,55 @@ def losses(counter: Array, segments: Array, totals: Array, variables: Variables,
 
 
 @in_any_order
-def _slope(variables: Variables, first: int, last: int, length: float, slope: float) -> float:
-    middle, most = (0.0, np.inf) if variables.is_squared else (0.5, 1.0)
+def _slope(lines: Array, count: int, length: float, most: float) -> float:
     total = 0.0
+    for place in range(np.uintp(count)):
+        share = lines[0, place] + length * lines[1, place]
+        share = share if share > 0 else 0.0
+        total += lines[2, place] * (share if share < most else most)
+    return total
+
+
+@helper
+def _list_lines(
+    variables: Variables, first: int, last: int, width: float, longest: float, most: float, lines: Array
+) -> tuple[int, float]:
+    """Those of the shares of β that change within the longest step, and the slope that the others add."""
+    middle, slope, count, constant = 0.0 if variables.is_squared else 0.5, 1 / width, np.uintp(0), 0.0
     for variable in range(np.uintp(first), np.uintp(last)):
         bound, change = variables.bounds[variable], variables.changes[variable]
-        share = middle + (variables.gradient[variable] + length * change) * (-slope if bound > 0 else slope)
-        share = share if share > 0 else 0.0
-        total += bound * change * (share if share < most else most)
-    return total
+        rate = np.copysign(slope, -bound)
+        start, rise = middle + variables.gradient[variable] * rate, change * rate
+        end = start + longest * rise
+        lines[0, count], lines[1, count], lines[2, count] = start, rise, bound * change
+        is_full, is_empty = (start >= most) & (end >= most), (start <= 0) & (end <= 0)
+        constant += bound * change * is_full
+        count += np.uintp(not (is_full | is_empty))
+    return int(np.intp(count)), constant
 
 
 @stage
 def slopes(
-    counter: Array, segments: Array, totals: Array, variables: Variables, jobs: Array, lengths: Array
+    counter: Array,
+    segments: Array,
+    totals: Array,
+    lines: Array,
+    variables: Variables,
+    jobs: Array,
+    lengths: Array,
 ) -> None:
-    item = next_item(counter)
+    item, most = next_item(counter), np.inf if variables.is_squared else 1.0
     while item < len(segments):
         job, end = segments[item, 0], segments[item, 2]
         for first in range(segments[item, 1], end, BLOCK):
             last = min(first + BLOCK, end)
-            for trial in range(LENGTHS):
-                totals[item, trial] += _slope(
-                    variables, first, last, lengths[job, trial], 1 / jobs[job].width
-                )
-            totals[item, LENGTHS] += _dense_product(
-                variables.changes[first:last], variables.changes[first:last]
+            count, constant = _list_lines(
+                variables, first, last, jobs[job].width, lengths[job, -1], most, lines
             )
+            for trial in range(LENGTHS):
+                totals[item, trial] += constant + _slope(lines, count, lengths[job, trial], most)
+            changes = variables.changes[first:last]
+            totals[item, LENGTHS] += _dense_product(changes, changes)
         item = next_item(counter)
 
 

@@ -163,7 +163,15 @@ class PartitionedFit:
                 goal_of(settings),
                 further=partial(is_within_tol, self._settings.tol, template.by_margin, width, norm),
             )
-        shape = Shape(template.primal or Primal(), template.groups, width, entries, norm, self._room)
+        shape = Shape(
+            template.primal or Primal(),
+            template.groups,
+            width,
+            entries,
+            norm,
+            job.outline.outputs,
+            self._room,
+        )
         found = solve_for_weights(_HeldPieces(chunks), survey, shape, settings, goal)
         require_a_model(Ending(found.reports["ending"].max()))
 

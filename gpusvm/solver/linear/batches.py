@@ -34,7 +34,14 @@ def _as_pieces(data: TrainingData, batch: Batch, primal: Primal) -> tuple[Loaded
     require_no_overflow(data.kernel, data.rows.norm, 1.0)
     features = LoadedFeatures(data.backend, data.rows.exact)
     shape = Shape(
-        primal, batch.groups, features.width, features.entries, data.rows.norm, data.room, _VARIABLE_BYTES
+        primal,
+        batch.groups,
+        features.width,
+        features.entries,
+        data.rows.norm,
+        len(batch) - batch.auxiliary,
+        data.room,
+        _VARIABLE_BYTES,
     )
     return features, LocalPieces([Piece(lambda: (features, batch), math.inf)]), shape
 

@@ -27,20 +27,19 @@ _TINY = np.finfo(float).tiny
 
 
 def by_cholesky(squares: np.ndarray, diagonals: np.ndarray, gradients: np.ndarray) -> np.ndarray:
-    """Each Hessian is a lower triangle of `squares`, which this changes, plus a diagonal."""
-    own = squares.reshape(len(squares), -1)[:, :: squares.shape[1] + 1]
-    diagonals = np.maximum(own, 0) + diagonals
-    own[:] = diagonals * (1 + _SHIFTS[0])
-    directions = np.zeros_like(gradients)
+    """Each Hessian is a lower triangle of `squares` plus a diagonal."""
+    diagonals, directions = np.maximum(squares.diagonal(0, 1, 2), 0) + diagonals, np.zeros_like(gradients)
 
     def solve(problem: int) -> None:
-        for shift in _SHIFTS[1:]:
-            # LAPACK's lower form is twice as quick as its upper.
-            factor, failed_at = lapack.dpotrf(squares[problem], lower=True, clean=False)
+        for shift in _SHIFTS:
+            matrix = np.array(
+                squares[problem], order="F"
+            )  # LAPACK's lower form is twice as quick as its upper
+            matrix.T.ravel()[:: len(matrix) + 1] = diagonals[problem] * (1 + shift)
+            factor, failed_at = lapack.dpotrf(matrix, lower=True, clean=False, overwrite_a=True)
             if not failed_at:
                 directions[problem] = -lapack.dpotrs(factor, gradients[problem], lower=True)[0]
                 return
-            own[problem] = diagonals[problem] * (1 + shift)
 
     if len(squares) > 1 and squares.size * squares.shape[1] >= _WORTH_THREADS:
         with ThreadPoolExecutor(thread_count()) as pool:

@@ -186,8 +186,9 @@ class NearSet:
             self._squares[problems[is_new]] = squares
         if (is_stale := ~is_new & (losses[:, CHANGED] > 0)).any():
             changes = stages.squares(variables, jobs[is_stale], variables.curvature_changes)
-            self._squares[problems[is_stale]] += changes
-        return self._squares[problems]
+            for problem, change in zip(problems[is_stale].tolist(), changes, strict=True):
+                self._squares[problem] += change
+        return self._squares if len(problems) == len(self._squares) else self._squares[problems]
 
     def curvature_times(self, iterate: Iterate, some: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         stages, variables, jobs = self._rows, self._variables, self._jobs_at(iterate)[some]

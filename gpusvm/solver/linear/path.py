@@ -1,6 +1,6 @@
 """The course of a solve: Newton's steps on ever larger samples, with ever less smoothing.
 
-Each problem goes its own way. They share only the calls of the stages, so none affects another's bits.
+Each problem goes its own way. They share only the calls of the stages.
 """
 
 import itertools

@@ -7,7 +7,7 @@ from .pieces import Survey
 
 # These gave the least work on the benchmark's data, and none is sharp.
 # In a row's values: the rest of a variable's work, and the work from which sampling and screening pay.
-_VARIABLE_WORK, _LEAST_SAMPLED, _LEAST_SCREENED = 15, 1.2e6, 1.2e6
+VARIABLE_WORK, _LEAST_SAMPLED, _LEAST_SCREENED = 15, 1.2e6, 1.2e6
 # The first sample has this many variables, and this many for each weight. The next has that many times more.
 _FIRST_SAMPLE, _SAMPLE_PER_WEIGHT, _GROWTH = 1500, 8, 6
 # Variables are near within this many times the way that the last stage moved them.
@@ -21,11 +21,14 @@ _MOST_PROBES = 3
 
 
 class Screening:
-    """For the pieces' problems `ids`. A stage is the steps on one sample with one smoothing."""
+    """For the pieces' problems `ids`. A stage is the steps on one sample with one smoothing.
 
-    def __init__(self, survey: Survey, ids: np.ndarray, width: int, entries: float, is_squared: bool) -> None:
+    A variable takes that much `work`, beside a step's fixed cost.
+    """
+
+    def __init__(self, survey: Survey, ids: np.ndarray, width: int, work: float, is_squared: bool) -> None:
         self._ids, self._width, self._is_squared, count = ids, width, is_squared, len(ids)
-        self._counts, work = survey.counts[ids], entries + _VARIABLE_WORK
+        self._counts = survey.counts[ids]
         self._totals, self._least_near = self._counts.sum(axis=1), _LEAST_SCREENED / work
         #: The variables of each problem's sample: infinite once it has them all.
         self.samples = np.full(count, float(max(_FIRST_SAMPLE, _SAMPLE_PER_WEIGHT * width)))

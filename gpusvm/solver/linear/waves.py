@@ -17,7 +17,7 @@ from .newton import SQUARED_WIDTH, Newton
 from .path import BARRIER_SHARE, Goal, Path
 from .penalties import AbsoluteNorm, penalty_of
 from .pieces import Pieces, Survey
-from .screening import Screening
+from .screening import VARIABLE_WORK, Screening
 
 # The steps aim this far under tol. That takes only a few more, and the weights err as the root of the gap.
 _AIM, _LEAST_AIM = 1e-2, 1e-13
@@ -32,6 +32,8 @@ _WAVE_BYTES = 400 << 20
 # A margin may be hard up to this many variables for each weight. Costs then start where a row's own β moves
 # its gradient by at most that many units, or for L1 where the greatest pull is about that many strengths.
 _HARD_PER_WEIGHT, _SOFT, _SOFT_FOR_L1 = 8, 10, 1000
+# More problems than this make no sample or screen pay sooner: the rest of its cost is their own.
+_SHARERS = 4
 _TINY = np.finfo(float).tiny
 
 #: Takes a wave's problems, their path, and a deadline. It may settle some before Newton's method begins.
@@ -46,6 +48,7 @@ class Shape(NamedTuple):
     width: int  # of the features
     entries: float  # the values that a row has, on average
     norm: float  # about the greatest squared norm of a row
+    outputs: int  # the problems that share each step's fixed cost, without any calibration folds
     room: float  # bytes for a wave
     variable_bytes: float = 0  # of that room, unless the pieces have their own
 
@@ -88,7 +91,13 @@ def solve_for_weights(
     with one_blas_thread(), np.errstate(all="ignore"):  # an overflow is an ending
         for number, ids in enumerate(waves):
             deadline = Deadline(settings.deadline.seconds_left / (len(waves) - number))
-            screening = Screening(survey, ids, width, shape.entries, shape.primal.is_squared)
+            screening = Screening(
+                survey,
+                ids,
+                width,
+                (shape.entries + VARIABLE_WORK) * min(shape.outputs, _SHARERS),
+                shape.primal.is_squared,
+            )
             path = Path(newton, screening, smoothing[ids], discounts[ids], goal)
             path.dual[~survey.totals[ids].any(axis=1)] = 0  # that of β = 0
             if attempt:
