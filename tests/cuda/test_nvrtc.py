@@ -11,8 +11,9 @@ from gpusvm.backends.cuda.launch import expression
 from tests.cuda.kernel_list import DEFAULT, instantiations
 from tests.nvrtc import compile_cubin, compile_cubins
 
-# The oldest card, and the H100. All four would take a sixth of the suite's time.
-ARCHITECTURES = [75, 80, 90, 120] if os.environ.get("GPUSVM_ALL_ARCHITECTURES") else [75, 90]
+# All cases take a sixth of the suite's time. By default, it compiles for the oldest card and the H100.
+IS_THOROUGH = bool(os.environ.get("GPUSVM_ALL_KERNELS"))
+ARCHITECTURES = [75, 80, 90, 120] if IS_THOROUGH else [75, 90]
 SWEPT = [
     instantiations(Tuning(capacity=2048, smo_threads=threads, tile=tile, fill_tile=tile))
     for threads, tile in [(128, 4), (256, 8), (512, 8)]
@@ -34,12 +35,15 @@ def test_default_kernels_use_no_local_memory(name, architecture):
     check(name, DEFAULT[name], architecture)
 
 
+@pytest.mark.skipif(
+    not IS_THOROUGH, reason="only scripts/gpu-check uses these sizes; set GPUSVM_ALL_KERNELS=1"
+)
 @pytest.mark.parametrize("name", ["gram", "update", "kernel_matrix", "fill", "smo"])
 def test_swept_kernels_use_no_local_memory(name):
     check(name, set().union(*(swept[name] for swept in SWEPT)) - DEFAULT[name], 90)
 
 
-@pytest.mark.parametrize("name", DEFAULT)
+@pytest.mark.parametrize("name", DEFAULT if IS_THOROUGH else ["gather", "scatter", "update_linear", "smo"])
 def test_a_specialized_kernel_is_the_same_code_under_its_plain_name(name):
     source, kernel = sources.joined(sources.kernels()[name][0]), expression(name, max(DEFAULT[name]))
     template = compile_cubin(source, kernel, 75)
