@@ -53,26 +53,29 @@ def fold_count(rows: int) -> int:
     return 2 if rows > _MANY_ROWS else 5
 
 
+def fold_pattern(folds: int) -> np.ndarray:
+    """The folds that rows take in turn. Two folds hold out a third each."""
+    return np.array([0, 1, SPARE]) if folds == 2 else np.arange(folds)
+
+
 def fold_weight(folds: int) -> float:
     """What makes a fold's training rows weigh as much as all rows.
 
     A fold is then regularised like the model. Otherwise its values are on a smaller scale where C is low.
     """
-    parts = 3 if folds == 2 else folds
+    parts = len(fold_pattern(folds))
     return parts / (parts - 1) if parts > 1 else 1.0
 
 
 def calibration_folds(
-    labels: np.ndarray, taking_part: np.ndarray, random: np.random.RandomState, all_rows: int = 0,
-    count: int | None = None,
-) -> np.ndarray:  # fmt: skip
-    """Stratified folds, of rows that may be a part of `all_rows`. No fold trains without a class."""
+    labels: np.ndarray, taking_part: np.ndarray, random: np.random.RandomState, count: int | None = None
+) -> np.ndarray:
+    """Stratified folds of the rows that take part. No fold trains without a class."""
     shuffled = random.permutation(taking_part)
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     by_class = by_class[np.bincount(labels[by_class])[labels[by_class]] > 1]
     folds = np.full(len(labels), RARE, np.int8)
-    count = count or fold_count(all_rows or len(by_class))
-    pattern = [0, 1, SPARE] if count == 2 else range(count)
+    pattern = fold_pattern(count or fold_count(len(by_class)))
     folds[by_class] = np.resize(pattern, len(by_class))
     return folds
 

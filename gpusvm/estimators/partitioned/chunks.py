@@ -25,7 +25,7 @@ from ...solver.linear.batches import held_out_values
 from ...solver.linear.features import Features, LoadedFeatures, Losses
 from ...solver.linear.pieces import LocalPieces, Piece
 from ...solver.memory import Limit, MemoryPlan, TooLarge
-from ..calibration import RARE, SPARE, HeldOut, fold_count
+from ..calibration import RARE, HeldOut, fold_count, fold_pattern
 from ..outline import Outline
 from ..plan import Calibration, Plan, PlannedBatch
 from ..workers import own_room, placement
@@ -113,7 +113,7 @@ def _folds(strata: np.ndarray, before: np.ndarray, job: Job) -> np.ndarray:
 
     A stratum's rows take turns, from a random start in each round. So it matters not where the runs are cut.
     """
-    pattern = np.array([0, 1, SPARE] if job.folds == 2 else range(job.folds))
+    pattern = fold_pattern(job.folds)
     ranks = ranks_in_strata(strata, before)
     starts = (
         scrambled(scrambled(ranks // len(pattern) * math.pi + strata * math.e + job.fold_seed) / 2**64) >> 40
